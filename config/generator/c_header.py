@@ -1,0 +1,107 @@
+"""mpi.h, and the C declaration of each function."""
+from __future__ import annotations
+
+from collections.abc import Iterator
+
+from description import Api, Function, Parameter
+from kinds import BUFFERS, HANDLES, NUMBERS, TOOL_ENUMS, TOOL_HANDLES, VERBATIM, Handle
+
+DISTINCT_HANDLES = list(dict.fromkeys(HANDLES.values()))
+
+
+def element_type(p: Parameter, large: bool) -> str:
+    if p.kind in HANDLES:
+        return HANDLES[p.kind].c_type
+    if p.kind in NUMBERS:
+        return NUMBERS[p.kind].large if large else NUMBERS[p.kind].small
+    if p.kind in BUFFERS:
+        return "void"
+    if p.callback and p.two_widths and large:
+        return f"{p.kind}_c"
+    return {"status": "MPI_Status", "string": "char"}.get(p.kind, p.kind)
+
+
+def declare(p: Parameter, large: bool) -> str:
+    if p.kind in VERBATIM:
+        return VERBATIM[p.kind].format(p.name)
+    element = element_type(p, large)
+    const = "const " if p.direction == "in" else ""
+    if p.is_array and p.kind != "status":
+        return f"{const}{element} {p.name}[]"
+    if p.kind in (*BUFFERS, "string", "status"):
+        return f"{const}{element} *{p.name}"
+    return f"{element} {'*' if p.callback or not const else ''}{p.name}"
+
+
+def return_type(function: Function) -> str:
+    kind = function.attributes.get("returns", "int")
+    return NUMBERS[kind].small if kind in NUMBERS else kind
+
+
+def signature(function: Function, prefix: str) -> str:
+    parameters = [declare(p, function.large) for p in function.visible]
+    parameters += ["..."] * ("variadic" in function.attributes)
+    return f"{return_type(function)} {prefix}{function.name}({', '.join(parameters) or 'void'})"
+
+
+def conversions(handle: Handle) -> Iterator[tuple[str, str, str]]:
+    """Name, result and argument. The standard ABI lacks the Fortran pair, but many libraries call it."""
+    yield f"{handle.prefix}_toint", "int", handle.c_type
+    yield f"{handle.prefix}_fromint", handle.c_type, "int"
+    yield f"{handle.prefix}_c2f", "MPI_Fint", handle.c_type
+    yield f"{handle.prefix}_f2c", handle.c_type, "MPI_Fint"
+
+
+STATUS_CONVERSIONS = {
+    "Status_c2f": "const MPI_Status *from, MPI_Fint *to",
+    "Status_f2c": "const MPI_Fint *from, MPI_Status *to",
+}
+
+
+def types(api: Api) -> Iterator[str]:
+    yield "typedef intptr_t MPI_Aint;\ntypedef int64_t MPI_Offset;\ntypedef int64_t MPI_Count;\ntypedef int MPI_Fint;\n"
+    yield "typedef struct MPI_Status {\n    int MPI_SOURCE;\n    int MPI_TAG;\n    int MPI_ERROR;"
+    yield "    int MPI_internal[5];\n} MPI_Status;\n"
+    for name in [h.c_type[4:] for h in DISTINCT_HANDLES] + [f"T_{name}" for name in TOOL_HANDLES]:
+        yield f"typedef struct MPI_ABI_{name} *MPI_{name};"
+    for enum in TOOL_ENUMS:
+        stem = "MPI_T_CB_" if enum.endswith("safety") else "MPI_T_SOURCE_"
+        members = ",\n".join(f"    {name} = {value}" for _, name, value in api.constants if name.startswith(stem))
+        yield f"\ntypedef enum {enum} {{\n{members}\n}} {enum};"
+    yield ""
+    for name, definition in api.callbacks.items():
+        result, _, parameters = definition.partition(" ")
+        yield f"typedef {result} {name}{parameters};"
+
+
+def constants(api: Api) -> Iterator[str]:
+    for c_type, name, value in api.constants:
+        if name.startswith(("MPI_T_CB_", "MPI_T_SOURCE_")):
+            continue
+        if c_type != "int" and not value.startswith("MPI_"):
+            value = f"(({c_type.replace('*', ' *', 1)}){value})"
+        yield f"#define {name} {f'({value})' if value.startswith('-') else value}"
+    yield "#define MPI_F_STATUS_IGNORE ((MPI_Fint *)0)\n#define MPI_F_STATUSES_IGNORE ((MPI_Fint *)0)"
+
+
+def prototypes(api: Api, prefix: str) -> Iterator[str]:
+    yield ""
+    yield from (f"{signature(function, prefix)};" for function in api.functions)
+    for handle in DISTINCT_HANDLES:
+        yield from (f"{result} {prefix}{name}({argument} handle);" for name, result, argument in conversions(handle))
+    yield from (f"int {prefix}{name}({parameters});" for name, parameters in STATUS_CONVERSIONS.items())
+
+
+def mpi_h(api: Api, version: str) -> Iterator[str]:
+    yield "/* MPI-5.0 with the standard ABI, for Opaline. Generated. */\n#ifndef MPI_H_ABI\n#define MPI_H_ABI\n"
+    yield "#include <stddef.h>\n#include <stdint.h>\n\n#define OPALINE 1"
+    for part, number in zip(("MAJOR", "MINOR", "RELEASE"), version.split(".")):
+        yield f"#define OPALINE_{part}_VERSION {number}"
+    yield '\n#ifdef __cplusplus\nextern "C" {\n#endif\n'
+    yield from types(api)
+    yield ""
+    yield from constants(api)
+    yield "\n#ifdef __GNUC__\n#pragma GCC visibility push(default)\n#endif"
+    yield from prototypes(api, "MPI_")
+    yield from prototypes(api, "PMPI_")
+    yield "\n#ifdef __GNUC__\n#pragma GCC visibility pop\n#endif\n\n#ifdef __cplusplus\n}\n#endif\n\n#endif"

@@ -1,0 +1,31 @@
+"""Writes the generated sources: generate.py API_DIRECTORY BUILD_DIRECTORY VERSION"""
+from __future__ import annotations
+
+import sys
+from collections.abc import Iterable
+from pathlib import Path
+
+from c_bindings import chapter_c
+from c_header import mpi_h
+from description import read_api
+from internal_header import api_h
+
+
+def write(path: Path, lines: Iterable[str]) -> None:
+    """Leaves an unchanged file alone, so that make rebuilds only what a change touches."""
+    text = "\n".join(lines) + "\n"
+    if not path.exists() or path.read_text() != text:
+        path.parent.mkdir(parents=True, exist_ok=True)
+        path.write_text(text)
+
+
+def main(description: str, build: str, version: str) -> None:
+    api = read_api(Path(description))
+    write(Path(build, "include/mpi.h"), mpi_h(api, version))
+    write(Path(build, "ompi/bindings/api.h"), api_h(api))
+    for chapter in {function.chapter for function in api.functions}:
+        write(Path(build, f"ompi/bindings/c/generated_{chapter}.c"), chapter_c(api, chapter))
+
+
+if __name__ == "__main__":
+    main(*sys.argv[1:])

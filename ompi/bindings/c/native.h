@@ -1,0 +1,14 @@
+/* What the generated C bindings of the standard ABI need. */
+#ifndef OMPI_BINDINGS_C_NATIVE_H
+#define OMPI_BINDINGS_C_NATIVE_H
+
+#include "ompi/bindings/api.h"
+#include "ompi/bindings/checks.h"
+#include "ompi/mca/pml/pml.h"
+
+/* A tool's own MPI_X takes the place of ours, and reaches us as PMPI_X. */
+#define OMPI_WEAK_TWIN(name) extern __typeof__(PMPI_##name) MPI_##name __attribute__((weak, alias("PMPI_" #name)))
+
+extern const ompi_abi_t ompi_native_abi;
+
+#endif

@@ -1,0 +1,97 @@
+#include "ompi/bindings/checks.h"
+
+#include "ompi/instance/instance.h"
+
+#include <inttypes.h>
+#include <stdio.h>
+
+int64_t ompi_largest(ompi_counts_t counts, int64_t length)
+{
+    int64_t largest = 0;
+    for (int64_t i = 0; i < length; i++)
+        largest = OPAL_MAX(largest, ompi_count_at(counts, i));
+    return largest;
+}
+
+int ompi_check_counts(ompi_counts_t counts, int64_t length, int error, const char *name)
+{
+    for (int64_t i = 0; i < length; i++)
+        if (ompi_count_at(counts, i) < 0)
+            return ompi_fail(error, "%s[%" PRId64 "] is %" PRId64 ", and must not be negative", name, i, ompi_count_at(counts, i));
+    return MPI_SUCCESS;
+}
+
+int ompi_check_buffer(const char *name, const void *buffer, int64_t count, const ompi_datatype_t *type)
+{
+    if (buffer == MPI_IN_PLACE)
+        return ompi_fail(MPI_ERR_BUFFER, "%s is MPI_IN_PLACE, which this argument may not be on this rank", name);
+    if (type && !ompi_size_fits(count, type))
+        return ompi_fail(MPI_ERR_COUNT, "the count for %s is %" PRId64 ", which makes more than 2^63 bytes", name, count);
+    /* A null buffer is MPI_BOTTOM, which is right for a type of absolute addresses. */
+    if (!buffer && count > 0 && type && type->shape.size > 0 && type->shape.true_lb == 0)
+        return ompi_fail(MPI_ERR_BUFFER, "%s is NULL, but its count is %" PRId64, name, count);
+    return MPI_SUCCESS;
+}
+
+int ompi_null_argument(int error, const char *name)
+{
+    return ompi_fail(error, "%s is NULL", name);
+}
+
+int ompi_negative(int error, const char *name, int64_t value)
+{
+    return ompi_fail(error, "%s is %" PRId64 ", and must not be negative", name, value);
+}
+
+int ompi_bad_rank(int error, const char *name, int rank, const ompi_comm_t *comm, const char *others)
+{
+    return ompi_fail(error, "%s is %d, and must be a rank of %s%s (0 to %d)%s", name, rank,
+                     comm->remote_group ? "the remote group of " : "", *comm->name ? comm->name : "the communicator",
+                     comm->peer_count - 1, others);
+}
+
+int ompi_bad_handle(ompi_kind_t kind, const char *name, int64_t index, uintptr_t handle)
+{
+#define KIND(tag, noun, stem, error) [OMPI_KIND_##tag] = {noun, "MPI_" #stem "_NULL", MPI_##stem##_NULL, MPI_ERR_##error}
+    static const struct {
+        const char *noun, *null_name;
+        const void *null;
+        int error;
+    } kinds[] = {
+        KIND(COMM, "a communicator", COMM, COMM),
+        KIND(TYPE, "a datatype", DATATYPE, TYPE),
+        KIND(ERRHANDLER, "an error handler", ERRHANDLER, ERRHANDLER),
+        KIND(FILE, "a file", FILE, FILE),
+        KIND(GROUP, "a group", GROUP, GROUP),
+        KIND(INFO, "an info object", INFO, INFO),
+        KIND(MESSAGE, "a message", MESSAGE, REQUEST),
+        KIND(OP, "an operation", OP, OP),
+        KIND(REQUEST, "a request", REQUEST, REQUEST),
+        KIND(SESSION, "a session", SESSION, SESSION),
+        KIND(WIN, "a window", WIN, WIN),
+    };
+    char argument[128];
+    int error = kinds[kind].error;
+    snprintf(argument, sizeof argument, index < 0 ? "%s" : "%s[%" PRId64 "]", name, index);
+    if (handle == (uintptr_t)kinds[kind].null)
+        return ompi_fail(error, "%s is %s", argument, kinds[kind].null_name);
+    if (kind == OMPI_KIND_TYPE && ompi_find(handle, kind))
+        return ompi_fail(error, "%s (0x%" PRIxPTR ") is not committed; call MPI_Type_commit first", argument, handle);
+    if (kind == OMPI_KIND_COMM && (handle == (uintptr_t)MPI_COMM_WORLD || handle == (uintptr_t)MPI_COMM_SELF))
+        return ompi_fail(error, "%s is %s, which does not exist %s", argument,
+                         handle == (uintptr_t)MPI_COMM_WORLD ? "MPI_COMM_WORLD" : "MPI_COMM_SELF",
+                         ompi_world_state == OMPI_WORLD_UNBORN ? "before MPI_Init" : "after MPI_Finalize");
+    return ompi_fail(error, "%s is 0x%" PRIxPTR ", which is not %s; it may have been freed, or never set", argument,
+                     handle, kinds[kind].noun);
+}
+
+int ompi_unsupported(ompi_comm_t *comm, const char *call, bool quiet)
+{
+    static atomic_bool told;
+    int error = ompi_fail(MPI_ERR_UNSUPPORTED_OPERATION, "Opaline " OPALINE_VERSION " does not have this function");
+    if (!quiet)
+        return ompi_raise(comm, error, call);
+    if (!atomic_exchange(&told, true))
+        opal_notice("%s: %s", call, opal_last_error());
+    return ompi_remember(error, call);
+}

@@ -1,0 +1,47 @@
+/* Argument checks for generated bindings. Those that return an int have described the error, and give its class. */
+#ifndef OMPI_BINDINGS_CHECKS_H
+#define OMPI_BINDINGS_CHECKS_H
+
+#include "ompi/communicator/communicator.h"
+#include "ompi/datatype/datatype.h"
+
+#include <limits.h>
+
+enum { OMPI_HANDLES_ON_STACK = 128 };
+
+static inline bool ompi_is_peer(const ompi_comm_t *comm, int rank)
+{
+    return (unsigned)rank < (unsigned)comm->peer_count;
+}
+
+static inline bool ompi_is_valid_root(const ompi_comm_t *comm, int root)
+{
+    return ompi_is_peer(comm, root) || (comm->remote_group && (root == MPI_ROOT || root == MPI_PROC_NULL));
+}
+
+static inline bool ompi_size_fits(int64_t count, const ompi_datatype_t *type)
+{
+    int64_t bytes;
+    return !__builtin_mul_overflow(count, type->shape.size, &bytes);
+}
+
+static inline int ompi_narrow(int64_t number)
+{
+    return number < INT_MIN || number > INT_MAX ? MPI_UNDEFINED : (int)number;
+}
+
+OPAL_API int64_t ompi_largest(ompi_counts_t counts, int64_t length);
+OPAL_API int ompi_check_counts(ompi_counts_t counts, int64_t length, int error, const char *name);
+/* For a buffer that is null or MPI_IN_PLACE, or whose size overflows. The type may be NULL, if there are several. */
+OPAL_API OPAL_COLD int ompi_check_buffer(const char *name, const void *buffer, int64_t count, const ompi_datatype_t *type);
+
+OPAL_API OPAL_COLD int ompi_null_argument(int error, const char *name);
+OPAL_API OPAL_COLD int ompi_negative(int error, const char *name, int64_t value);
+OPAL_API OPAL_COLD int ompi_bad_rank(int error, const char *name, int rank, const ompi_comm_t *comm, const char *others);
+/* `index` is -1 unless the argument is an array. */
+OPAL_API OPAL_COLD int ompi_bad_handle(ompi_kind_t kind, const char *name, int64_t index, uintptr_t handle);
+
+/* Raises the error itself. With `quiet` it calls no handler, and prints the message instead. */
+OPAL_API OPAL_COLD int ompi_unsupported(ompi_comm_t *comm, const char *call, bool quiet);
+
+#endif

@@ -1,0 +1,74 @@
+/*
+ * Handles. Every object has one 32-bit number, which is its handle in C, in Fortran and for MPI_X_toint. So a handle
+ * that is stale, of the wrong kind or plain garbage is found out by a look in one table, and never followed.
+ */
+#ifndef OMPI_BINDINGS_OBJECT_H
+#define OMPI_BINDINGS_OBJECT_H
+
+#include "ompi/bindings/types.h"
+
+enum {
+    OMPI_CHUNK_HANDLES = 4096, /* the first chunk is the ABI's predefined handles */
+    OMPI_HANDLES_MAX = 1 << 26,
+};
+
+/* The first member of every object. */
+typedef struct {
+    uint32_t handle;
+    _Atomic uint8_t kind;
+    _Atomic int references;
+} ompi_object_t;
+
+typedef _Atomic(ompi_object_t *) ompi_handle_slot_t;
+OPAL_API extern _Atomic(ompi_handle_slot_t *) ompi_handle_chunks[OMPI_HANDLES_MAX / OMPI_CHUNK_HANDLES];
+
+/* The object, or NULL. */
+static OPAL_ALWAYS_INLINE void *ompi_find(uintptr_t handle, ompi_kind_t kind)
+{
+    if (OPAL_UNLIKELY(handle >= OMPI_HANDLES_MAX))
+        return NULL;
+    ompi_handle_slot_t *chunk = atomic_load_explicit(&ompi_handle_chunks[handle / OMPI_CHUNK_HANDLES], memory_order_acquire);
+    ompi_object_t *object = chunk ? atomic_load_explicit(&chunk[handle % OMPI_CHUNK_HANDLES], memory_order_acquire) : NULL;
+    return OPAL_LIKELY(object && atomic_load_explicit(&object->kind, memory_order_relaxed) == kind) ? object : NULL;
+}
+
+static inline uintptr_t ompi_handle_of(const void *object)
+{
+    return ((const ompi_object_t *)object)->handle;
+}
+
+static inline bool ompi_is_predefined(const void *object)
+{
+    return ompi_handle_of(object) < OMPI_CHUNK_HANDLES;
+}
+
+static inline void ompi_set_kind(void *object, ompi_kind_t kind)
+{
+    atomic_store_explicit(&((ompi_object_t *)object)->kind, (uint8_t)kind, memory_order_relaxed);
+}
+
+/* Both leave the object with one reference. All of these are thread-safe. */
+OPAL_API void ompi_object_register(void *object, ompi_kind_t kind);
+OPAL_API void ompi_object_predefine(void *object, ompi_kind_t kind, const void *handle);
+OPAL_API void ompi_object_unregister(void *object);
+
+/* A zeroed, registered object. */
+OPAL_API void *ompi_object_new(size_t size, ompi_kind_t kind);
+OPAL_API void ompi_object_delete(void *object);
+
+/* Predefined objects are not counted. */
+static inline void *ompi_retain(void *object)
+{
+    if (object && !ompi_is_predefined(object))
+        atomic_fetch_add_explicit(&((ompi_object_t *)object)->references, 1, memory_order_relaxed);
+    return object;
+}
+
+/* Whether that was the last reference. */
+static inline bool ompi_drop(void *object)
+{
+    return object && !ompi_is_predefined(object) &&
+           atomic_fetch_sub_explicit(&((ompi_object_t *)object)->references, 1, memory_order_acq_rel) == 1;
+}
+
+#endif

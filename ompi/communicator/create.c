@@ -1,0 +1,305 @@
+/* The ways of making a communicator. In each, one member issues a context id and the others learn it. */
+#include "ompi/communicator/communicator.h"
+
+#include "ompi/info/info.h"
+#include "ompi/instance/instance.h"
+#include "ompi/mca/coll/coll.h"
+#include "ompi/mca/pml/pml.h"
+#include "opal/util/text.h"
+
+#include <strings.h>
+
+#define INT64 ompi_predefined_type(MPI_INT64_T)
+
+static ompi_comm_t *whole(ompi_comm_t *comm)
+{
+    return comm->both ? comm->both : comm;
+}
+
+/* Activates `comm`, whose members are those of `among`, or else frees it. */
+static int agree(ompi_comm_t *among, ompi_comm_t *comm, ompi_comm_t **newcomm)
+{
+    uint64_t context = among->rank == 0 ? ompi_context_issue(-1) : 0;
+    int rc = ompi_bcast(&context, 1, INT64, 0, among, NULL);
+    if (rc == MPI_SUCCESS)
+        *newcomm = ompi_comm_activate(comm, context);
+    else
+        ompi_comm_release(comm);
+    return rc;
+}
+
+/* The same with no communicator to start from. Every member knows `key`, and no concurrent call has it. */
+static int agree_by_key(uint64_t key, ompi_comm_t *comm, ompi_comm_t **newcomm)
+{
+    ompi_group_t *members = whole(comm)->group;
+    ompi_comm_t *meeting = ompi_comm_activate(ompi_comm_new(members, NULL, false), ompi_context_derive(key ^ ompi_group_hash(members)));
+    int rc = agree(meeting, comm, newcomm);
+    ompi_comm_release(meeting);
+    return rc;
+}
+
+/* Collective calls go on after a copy callback has failed, so that the other ranks do not hang. */
+static ompi_comm_t *copy_of(ompi_comm_t *comm, ompi_info_t *info, int *rc)
+{
+    ompi_comm_t *copy = ompi_comm_new(comm->group, comm->remote_group, comm->local_first == 0);
+    ompi_comm_inherit(copy, comm, info);
+    *rc = ompi_attributes_copy(ompi_comm_attributes(comm), &copy->attributes);
+    return copy;
+}
+
+static int discard(ompi_comm_t **comm, int rc)
+{
+    ompi_attributes_clear(ompi_comm_attributes(*comm), true);
+    ompi_comm_release(*comm);
+    *comm = NULL;
+    return rc;
+}
+
+int ompi_comm_dup_with_info(ompi_comm_t *comm, ompi_info_t *info, ompi_comm_t **newcomm)
+{
+    int copied, rc = agree(whole(comm), copy_of(comm, info, &copied), newcomm);
+    return rc == MPI_SUCCESS && copied ? discard(newcomm, copied) : rc;
+}
+
+int ompi_comm_dup(ompi_comm_t *comm, ompi_comm_t **newcomm)
+{
+    return ompi_comm_dup_with_info(comm, NULL, newcomm);
+}
+
+static void finish_idup(void *copy)
+{
+    ompi_comm_activate_locked(copy, ((ompi_comm_t *)copy)->context);
+}
+
+/* The copy stays on its parent's channel, whose lock is held when the broadcast ends. */
+int ompi_comm_idup_with_info(ompi_comm_t *comm, ompi_info_t *info, ompi_comm_t **newcomm, ompi_request_t **request)
+{
+    int rc;
+    ompi_comm_t *copy = *newcomm = copy_of(comm, info, &rc);
+    copy->context = ompi_context_issue(comm->channel->index);
+    if (rc != MPI_SUCCESS) {
+        ompi_bcast(&copy->context, 1, INT64, 0, whole(comm), NULL);
+        return discard(newcomm, rc);
+    }
+    ompi_schedule_t *schedule = ompi_schedule_new(whole(comm), NULL);
+    ompi_coll_plan(schedule, &(ompi_coll_t){.kind = OMPI_BCAST, .comm = whole(comm), .receive.data = {&copy->context, 1, INT64}});
+    ompi_schedule_call(schedule, finish_idup, copy);
+    return ompi_schedule_launch(schedule, &(ompi_deferred_t){.request = request});
+}
+
+int ompi_comm_idup(ompi_comm_t *comm, ompi_comm_t **newcomm, ompi_request_t **request)
+{
+    return ompi_comm_idup_with_info(comm, NULL, newcomm, request);
+}
+
+typedef struct {
+    int64_t color, key, context; /* the last becomes the rank, for sorting */
+} choice_t;
+
+static int by_key(const void *left, const void *right)
+{
+    const choice_t *a = left, *b = right;
+    return a->key != b->key ? (a->key > b->key) - (a->key < b->key) : (a->context > b->context) - (a->context < b->context);
+}
+
+/* Reorders the choices. */
+static ompi_group_t *group_of_color(const ompi_group_t *group, choice_t *choices, int64_t color)
+{
+    int size = 0;
+    for (int rank = 0; rank < group->size; rank++)
+        if (choices[rank].color == color)
+            choices[size++] = (choice_t){color, choices[rank].key, rank};
+    qsort(choices, (size_t)size, sizeof *choices, by_key);
+    opal_name_t *names = opal_alloc((size_t)size, sizeof *names);
+    for (int i = 0; i < size; i++)
+        names[i] = ompi_group_name(group, (int)choices[i].context);
+    return ompi_group_of_names(names, size);
+}
+
+/* The new communicators share no member, so they can share a context id. */
+static int split(ompi_comm_t *comm, bool member, int64_t color, int key, ompi_info_t *info, ompi_comm_t **newcomm)
+{
+    ompi_comm_t *all = whole(comm);
+    choice_t mine = {member ? color : MPI_UNDEFINED, key, all->rank == 0 ? (int64_t)ompi_context_issue(-1) : 0};
+    choice_t *choices = opal_alloc((size_t)all->size, sizeof *choices);
+    int rc = ompi_allgather(&mine, 3, INT64, choices, 3, INT64, all, NULL);
+    if (rc == MPI_SUCCESS && member) {
+        uint64_t context = (uint64_t)choices[0].context;
+        ompi_group_t *group = group_of_color(comm->group, choices + comm->local_first, color);
+        ompi_group_t *remote = comm->both ? group_of_color(comm->remote_group, choices + comm->remote_first, color) : NULL;
+        if (!remote || remote->size) {
+            *newcomm = ompi_comm_new(group, remote, comm->local_first == 0);
+            ompi_comm_inherit(*newcomm, comm, info);
+            ompi_comm_activate(*newcomm, context);
+        }
+        ompi_group_release(group);
+        ompi_group_release(remote);
+    }
+    free(choices);
+    return rc;
+}
+
+int ompi_comm_split(ompi_comm_t *comm, int color, int key, ompi_comm_t **newcomm)
+{
+    if (color < 0 && color != MPI_UNDEFINED)
+        return ompi_fail(MPI_ERR_ARG, "color is %d, and must be MPI_UNDEFINED or not negative", color);
+    return split(comm, color != MPI_UNDEFINED, color, key, NULL, newcomm);
+}
+
+int ompi_comm_split_type(ompi_comm_t *comm, int split_type, int key, ompi_info_t *info, ompi_comm_t **newcomm)
+{
+    if (split_type != MPI_UNDEFINED && (split_type < MPI_COMM_TYPE_SHARED || split_type > MPI_COMM_TYPE_RESOURCE_GUIDED))
+        return ompi_fail(MPI_ERR_ARG, "split_type is %d, which is not a type of split", split_type);
+    char resource[MPI_MAX_INFO_VAL + 1];
+    bool guided = split_type == MPI_COMM_TYPE_HW_GUIDED || split_type == MPI_COMM_TYPE_RESOURCE_GUIDED;
+    /* The standard's answer for a resource that the library does not know is MPI_COMM_NULL. */
+    bool by_node = split_type == MPI_COMM_TYPE_SHARED ||
+                   (guided && ompi_info_value(info, "mpi_hw_resource_type", resource) && !strcasecmp(resource, "mpi_shared_memory"));
+    return split(comm, by_node, (int64_t)(opal_self.node >> 1), key, info, newcomm);
+}
+
+static int check_subgroup(ompi_comm_t *comm, const ompi_group_t *group)
+{
+    int stranger = ompi_group_first_with(group, comm->group, false);
+    if (stranger >= 0)
+        return ompi_fail(MPI_ERR_GROUP, "rank %d of group (0x%x) is not in the communicator", stranger, group->object.handle);
+    return MPI_SUCCESS;
+}
+
+int ompi_comm_create(ompi_comm_t *comm, ompi_group_t *group, ompi_comm_t **newcomm)
+{
+    bool member = group->rank != MPI_UNDEFINED;
+    if (check_subgroup(comm, group))
+        return MPI_ERR_GROUP;
+    if (comm->both)
+        return split(comm, member, 0, group->rank, NULL, newcomm);
+    int rc = agree(comm, ompi_comm_new(member ? group : comm->group, NULL, false), newcomm);
+    if (rc == MPI_SUCCESS && !member)
+        return discard(newcomm, rc);
+    if (rc == MPI_SUCCESS)
+        ompi_comm_inherit(*newcomm, comm, NULL);
+    return rc;
+}
+
+int ompi_comm_create_group(ompi_comm_t *comm, ompi_group_t *group, int tag, ompi_comm_t **newcomm)
+{
+    int rc = ompi_comm_require(comm, false);
+    if (rc || (rc = check_subgroup(comm, group)) || group->rank == MPI_UNDEFINED)
+        return rc;
+    ompi_comm_t *created = ompi_comm_new(group, NULL, false);
+    ompi_comm_inherit(created, comm, NULL);
+    return agree_by_key(opal_mix(comm->context) + (uint64_t)tag, created, newcomm);
+}
+
+static int check_leader(const char *name, int leader, int size)
+{
+    if (leader < 0 || leader >= size)
+        return ompi_fail(MPI_ERR_RANK, "%s is %d, and must be from 0 to %d", name, leader, size - 1);
+    return MPI_SUCCESS;
+}
+
+/* Both sides agree on the order without a word. */
+static int new_intercomm(ompi_group_t *local, ompi_group_t *remote, ompi_comm_t **comm)
+{
+    int shared = ompi_group_first_with(local, remote, true);
+    if (shared >= 0)
+        return ompi_fail(MPI_ERR_COMM, "the two groups must be disjoint, and local rank %d is in both", shared);
+    *comm = ompi_comm_new(local, remote, ompi_group_name(local, 0) < ompi_group_name(remote, 0));
+    return MPI_SUCCESS;
+}
+
+static int from_groups(ompi_group_t *group, ompi_group_t *remote, const char *stringtag, ompi_info_t *info,
+                       ompi_errhandler_t *errhandler, ompi_comm_t **newcomm)
+{
+    ompi_comm_t *comm = NULL;
+    if (strlen(stringtag) >= MPI_MAX_STRINGTAG_LEN)
+        return ompi_fail(MPI_ERR_ARG, "stringtag has %zu characters, and the limit is %d", strlen(stringtag), MPI_MAX_STRINGTAG_LEN - 1);
+    if (ompi_instance_check())
+        return MPI_ERR_OTHER;
+    if (group->size == 0 || (remote && remote->size == 0))
+        return MPI_SUCCESS;
+    if (group->rank == MPI_UNDEFINED)
+        return ompi_fail(MPI_ERR_GROUP, "this process is not in the group (0x%x)", group->object.handle);
+    if (remote && new_intercomm(group, remote, &comm))
+        return MPI_ERR_COMM;
+    comm = comm ? comm : ompi_comm_new(group, NULL, false);
+    ompi_comm_inherit(comm, NULL, info);
+    int rc = ompi_errhandler_attach(comm, OMPI_KIND_COMM, errhandler);
+    return rc ? discard(&comm, rc) : agree_by_key(opal_hash_string(stringtag), comm, newcomm);
+}
+
+static int blamed(int rc, ompi_errhandler_t *errhandler)
+{
+    if (rc != MPI_SUCCESS)
+        ompi_blame_handler(errhandler, OMPI_KIND_COMM, MPI_COMM_NULL);
+    return rc;
+}
+
+int ompi_comm_create_from_group(ompi_group_t *group, const char *stringtag, ompi_info_t *info,
+                                ompi_errhandler_t *errhandler, ompi_comm_t **newcomm)
+{
+    return blamed(from_groups(group, NULL, stringtag, info, errhandler, newcomm), errhandler);
+}
+
+int ompi_intercomm_create_from_groups(ompi_group_t *local_group, int local_leader, ompi_group_t *remote_group,
+                                      int remote_leader, const char *stringtag, ompi_info_t *info,
+                                      ompi_errhandler_t *errhandler, ompi_comm_t **newintercomm)
+{
+    int rc = remote_group ? MPI_SUCCESS : ompi_fail(MPI_ERR_GROUP, "remote_group is MPI_GROUP_NULL");
+    if (rc == MPI_SUCCESS && local_group->size && remote_group->size && !(rc = check_leader("local_leader", local_leader, local_group->size)))
+        rc = check_leader("remote_leader", remote_leader, remote_group->size);
+    return blamed(rc ? rc : from_groups(local_group, remote_group, stringtag, info, errhandler, newintercomm), errhandler);
+}
+
+typedef struct {
+    ompi_comm_t *local, *bridge;
+    int leader, remote_leader, tag;
+} bridge_t;
+
+/* The leaders swap their words, and each tells its own group what it got. */
+static int swap(const bridge_t *bridge, const void *mine, int64_t my_count, void *theirs, int64_t their_count)
+{
+    int rc = MPI_SUCCESS, tag = OMPI_TAG_BRIDGE - bridge->tag % OMPI_TAG_RANGE;
+    if (bridge->local->rank == bridge->leader)
+        rc = ompi_sendrecv(mine, my_count, INT64, bridge->remote_leader, tag, theirs, their_count, INT64,
+                           bridge->remote_leader, tag, bridge->bridge, NULL);
+    return rc ? rc : ompi_bcast(theirs, their_count, INT64, bridge->leader, bridge->local, NULL);
+}
+
+int ompi_intercomm_create(ompi_comm_t *local_comm, int local_leader, ompi_comm_t *peer_comm, int remote_leader, int tag,
+                          ompi_comm_t **newintercomm)
+{
+    int rc = ompi_comm_require(local_comm, false);
+    if (rc || (rc = check_leader("local_leader", local_leader, local_comm->size)))
+        return rc;
+    bool leading = local_comm->rank == local_leader;
+    if (leading && !peer_comm)
+        return ompi_fail(MPI_ERR_COMM, "peer_comm is not a communicator");
+    if (leading && (rc = check_leader("remote_leader", remote_leader, peer_comm->peer_count)))
+        return rc;
+
+    bridge_t bridge = {local_comm, peer_comm, local_leader, remote_leader, tag};
+    uint64_t mine[2] = {(uint64_t)local_comm->size, ompi_context_issue(-1)}, theirs[2];
+    if ((rc = ompi_bcast(mine, 2, INT64, local_leader, local_comm, NULL)) || (rc = swap(&bridge, mine, 2, theirs, 2)))
+        return rc;
+    opal_name_t *our_names = opal_alloc(mine[0], sizeof(opal_name_t)), *their_names = opal_alloc(theirs[0], sizeof(opal_name_t));
+    for (int rank = 0; rank < local_comm->size; rank++)
+        our_names[rank] = ompi_group_name(local_comm->group, rank);
+    rc = swap(&bridge, our_names, local_comm->size, their_names, (int64_t)theirs[0]);
+    free(our_names);
+    ompi_group_t *remote = ompi_group_of_names(their_names, rc ? 0 : (int)theirs[0]);
+    if (rc == MPI_SUCCESS && (rc = new_intercomm(local_comm->group, remote, newintercomm)) == MPI_SUCCESS) {
+        ompi_comm_inherit(*newintercomm, local_comm, NULL);
+        ompi_comm_activate(*newintercomm, OPAL_MIN(mine[1], theirs[1]));
+    }
+    ompi_group_release(remote);
+    return rc;
+}
+
+int ompi_intercomm_merge(ompi_comm_t *intercomm, int high, ompi_comm_t **newintracomm)
+{
+    int rc = ompi_comm_require(intercomm, true);
+    if (rc == MPI_SUCCESS && (rc = split(intercomm->both, true, 0, high != 0, NULL, newintracomm)) == MPI_SUCCESS)
+        ompi_comm_inherit(*newintracomm, intercomm, NULL);
+    return rc;
+}

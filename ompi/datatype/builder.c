@@ -1,0 +1,159 @@
+#include "ompi/datatype/builder.h"
+
+int64_t ompi_builder_times(ompi_builder_t *builder, int64_t a, int64_t b)
+{
+    int64_t product;
+    builder->overflow |= __builtin_mul_overflow(a, b, &product);
+    return product;
+}
+
+int64_t ompi_builder_plus(ompi_builder_t *builder, int64_t a, int64_t b)
+{
+    int64_t sum;
+    builder->overflow |= __builtin_add_overflow(a, b, &sum);
+    return sum;
+}
+
+ompi_builder_t ompi_builder_start(int combiner, bool large)
+{
+    ompi_datatype_t *type = ompi_object_new(sizeof *type, OMPI_KIND_TYPE);
+    type->recipe.combiner = combiner;
+    atomic_init(&type->user_handles, 1);
+    return (ompi_builder_t){.type = type, .large = large};
+}
+
+ompi_shape_t ompi_shape_empty(void)
+{
+    return (ompi_shape_t){.layout = opal_layout_new(0), .alignment = 1};
+}
+
+static void widen(int64_t *lb, int64_t *ub, int64_t low, int64_t high, bool first)
+{
+    *lb = first ? low : OPAL_MIN(*lb, low);
+    *ub = first ? high : OPAL_MAX(*ub, high);
+}
+
+void ompi_shape_add(ompi_builder_t *builder, ompi_shape_t *shape, int64_t displacement, int64_t count, int64_t stride,
+                    const ompi_shape_t *part)
+{
+    if (count == 0 || (part->size == 0 && !part->resized))
+        return;
+    int64_t last = ompi_builder_plus(builder, displacement, ompi_builder_times(builder, count - 1, stride));
+    int64_t low = OPAL_MIN(displacement, last), high = OPAL_MAX(displacement, last);
+    if (part->resized || !shape->resized)
+        widen(&shape->lb, &shape->ub, ompi_builder_plus(builder, low, part->lb), ompi_builder_plus(builder, high, part->ub),
+              !shape->resized && (part->resized || shape->size == 0));
+    if (part->size)
+        widen(&shape->true_lb, &shape->true_ub, ompi_builder_plus(builder, low, part->true_lb),
+              ompi_builder_plus(builder, high, part->true_ub), shape->size == 0);
+    shape->resized |= part->resized;
+    shape->alignment = OPAL_MAX(shape->alignment, part->alignment);
+    shape->size = ompi_builder_plus(builder, shape->size, ompi_builder_times(builder, count, part->size));
+    int64_t span;
+    builder->overflow |= __builtin_sub_overflow(shape->ub, shape->lb, &span) ||
+                         __builtin_sub_overflow(shape->true_ub, shape->true_lb, &span);
+    if (!builder->overflow)
+        opal_layout_append(shape->layout, displacement, (size_t)count, stride, part->layout);
+}
+
+void ompi_shape_resize(ompi_builder_t *builder, ompi_shape_t *shape, int64_t lb, int64_t extent)
+{
+    shape->lb = lb;
+    shape->ub = ompi_builder_plus(builder, lb, extent);
+    shape->resized = true;
+}
+
+#define APPEND(array, count, length, value) \
+    do { \
+        (array) = opal_realloc(array, (size_t)((count) + (length)), sizeof(__typeof__(*(array)))); \
+        for (int64_t i = 0; i < (length); i++) \
+            (array)[(count)++] = (value); \
+    } while (0)
+
+void ompi_record_integers(ompi_builder_t *builder, const int *values, int64_t length)
+{
+    APPEND(builder->type->recipe.integers, builder->type->recipe.integer_count, length, values[i]);
+}
+
+static void record_larges(ompi_recipe_t *recipe, ompi_counts_t values, int64_t length)
+{
+    APPEND(recipe->larges, recipe->large_count, length, ompi_count_at(values, i));
+}
+
+void ompi_record_counts(ompi_builder_t *builder, ompi_counts_t values, int64_t length)
+{
+    ompi_recipe_t *recipe = &builder->type->recipe;
+    if (builder->large)
+        record_larges(recipe, values, length);
+    else
+        APPEND(recipe->integers, recipe->integer_count, length, (int)ompi_count_at(values, i));
+}
+
+void ompi_record_addresses(ompi_builder_t *builder, ompi_counts_t values, int64_t length)
+{
+    ompi_recipe_t *recipe = &builder->type->recipe;
+    if (builder->large)
+        record_larges(recipe, values, length);
+    else
+        APPEND(recipe->addresses, recipe->address_count, length, (MPI_Aint)ompi_count_at(values, i));
+}
+
+void ompi_record_types(ompi_builder_t *builder, ompi_datatype_t *const *types, int64_t length)
+{
+    APPEND(builder->type->recipe.types, builder->type->recipe.type_count, length, ompi_retain(types[i]));
+    for (int64_t i = 0; i < length; i++)
+        builder->type->depth = OPAL_MAX(builder->type->depth, types[i]->depth + 1);
+}
+
+void ompi_datatype_summarise(ompi_builder_t *builder)
+{
+    ompi_datatype_t *type = builder->type;
+    const opal_layout_t *layout = type->shape.layout;
+    type->dense = type->shape.size == 0 || (!builder->overflow && layout->run_count == 1 && layout->runs->count == 1 &&
+                                            !layout->nested && ompi_extent(type) == type->shape.size);
+    bool first = true;
+    for (const ompi_part_t *part = type->parts; part && part < type->parts + type->part_count; part++) {
+        if (part->count == 0 || part->type->elements == 0)
+            continue;
+        type->elements = ompi_builder_plus(builder, type->elements, ompi_builder_times(builder, part->count, part->type->elements));
+        type->external_size =
+            ompi_builder_plus(builder, type->external_size, ompi_builder_times(builder, part->count, part->type->external_size));
+        type->base = first || type->base == part->type->base ? part->type->base : NULL;
+        first = false;
+    }
+}
+
+int ompi_builder_finish(ompi_builder_t *builder, ompi_shape_t shape, ompi_datatype_t **newtype)
+{
+    ompi_datatype_t *type = builder->type;
+    type->shape = shape;
+    if (!type->parts) {
+        ompi_datatype_t *old = type->recipe.types[0];
+        type->parts = opal_alloc((size_t)(type->part_count = 1), sizeof *type->parts);
+        type->parts[0] = (ompi_part_t){old->shape.size ? shape.size / old->shape.size : 0, old};
+    }
+    ompi_datatype_summarise(builder);
+    int rc = MPI_SUCCESS;
+    if (builder->overflow)
+        rc = ompi_fail(MPI_ERR_COUNT, "the type's size or bounds do not fit in 64 bits");
+    else if (type->depth > OMPI_TYPE_DEPTH_MAX)
+        rc = ompi_fail(MPI_ERR_TYPE, "the type would be nested more than %d deep, which is the limit", OMPI_TYPE_DEPTH_MAX);
+    if (rc == MPI_SUCCESS)
+        *newtype = type;
+    else
+        ompi_datatype_release(type);
+    return rc;
+}
+
+void ompi_datatype_destroy(ompi_datatype_t *type)
+{
+    for (int64_t i = 0; i < type->recipe.type_count; i++)
+        ompi_datatype_release(type->recipe.types[i]);
+    free(type->recipe.integers);
+    free(type->recipe.addresses);
+    free(type->recipe.larges);
+    free(type->recipe.types);
+    free(type->parts);
+    opal_layout_release(type->shape.layout);
+    ompi_object_delete(type);
+}

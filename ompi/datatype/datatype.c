@@ -1,0 +1,168 @@
+/* A datatype's life, and questions about it. */
+#include "ompi/datatype/builder.h"
+
+#include "opal/util/text.h"
+
+#include <inttypes.h>
+
+int ompi_type_commit(ompi_datatype_t **datatype)
+{
+    if (!(*datatype)->committed)
+        (*datatype)->committed = true;
+    return MPI_SUCCESS;
+}
+
+int ompi_type_free(ompi_datatype_t **datatype)
+{
+    ompi_datatype_t *type = *datatype;
+    if (type->permanent)
+        return ompi_fail(MPI_ERR_TYPE, "datatype is %s, which is predefined and cannot be freed", *type->name ? type->name : "a Fortran kind");
+    if (type->user_handles == 0)
+        return ompi_fail(MPI_ERR_TYPE, "datatype (0x%x) has been freed already", type->object.handle);
+    int rc = type->user_handles == 1 ? ompi_attributes_clear(ompi_datatype_attributes(type), false) : MPI_SUCCESS;
+    if (rc == MPI_SUCCESS) {
+        type->user_handles--;
+        ompi_datatype_release(type);
+        *datatype = NULL;
+    }
+    return rc;
+}
+
+int ompi_type_size(ompi_datatype_t *datatype, int64_t *size)
+{
+    *size = datatype->shape.size;
+    return MPI_SUCCESS;
+}
+
+int ompi_type_get_extent(ompi_datatype_t *datatype, int64_t *lb, int64_t *extent)
+{
+    *lb = datatype->shape.lb;
+    *extent = ompi_extent(datatype);
+    return MPI_SUCCESS;
+}
+
+int ompi_type_get_true_extent(ompi_datatype_t *datatype, int64_t *true_lb, int64_t *true_extent)
+{
+    *true_lb = datatype->shape.true_lb;
+    *true_extent = datatype->shape.true_ub - datatype->shape.true_lb;
+    return MPI_SUCCESS;
+}
+
+int ompi_type_get_name(ompi_datatype_t *datatype, char *type_name, int *resultlen)
+{
+    *resultlen = (int)opal_copy_string(type_name, MPI_MAX_OBJECT_NAME, datatype ? datatype->name : "MPI_DATATYPE_NULL");
+    return MPI_SUCCESS;
+}
+
+int ompi_type_set_name(ompi_datatype_t *datatype, const char *type_name)
+{
+    opal_copy_string(datatype->name, sizeof datatype->name, type_name);
+    return MPI_SUCCESS;
+}
+
+int ompi_type_set_attr(ompi_datatype_t *datatype, int type_keyval, void *attribute_val, const ompi_abi_t *abi)
+{
+    return ompi_attribute_set(ompi_datatype_attributes(datatype), type_keyval, attribute_val, abi);
+}
+
+int ompi_type_get_attr(ompi_datatype_t *datatype, int type_keyval, void *attribute_val, int *flag, const ompi_abi_t *abi)
+{
+    return ompi_attribute_get(ompi_datatype_attributes(datatype), type_keyval, attribute_val, flag, abi);
+}
+
+int ompi_type_delete_attr(ompi_datatype_t *datatype, int type_keyval)
+{
+    return ompi_attribute_delete(ompi_datatype_attributes(datatype), type_keyval);
+}
+
+static int check_width(const ompi_datatype_t *type, bool large)
+{
+    if (type->recipe.large_count && !large)
+        return ompi_fail(MPI_ERR_TYPE, "datatype (0x%x) was made by a _c function, and needs the _c form of this one", type->object.handle);
+    return MPI_SUCCESS;
+}
+
+int ompi_type_get_envelope(ompi_datatype_t *datatype, int64_t *num_integers, int64_t *num_addresses,
+                           int64_t *num_large_counts, int64_t *num_datatypes, int *combiner, bool large)
+{
+    *num_integers = datatype->recipe.integer_count;
+    *num_addresses = datatype->recipe.address_count;
+    *num_large_counts = datatype->recipe.large_count;
+    *num_datatypes = datatype->recipe.type_count;
+    *combiner = datatype->recipe.combiner;
+    return check_width(datatype, large);
+}
+
+int ompi_type_get_contents(ompi_datatype_t *datatype, int64_t max_integers, int64_t max_addresses, int64_t max_large_counts,
+                           int64_t max_datatypes, int array_of_integers[], MPI_Aint array_of_addresses[],
+                           MPI_Count array_of_large_counts[], ompi_datatype_t **array_of_datatypes, bool large)
+{
+    const ompi_recipe_t *recipe = &datatype->recipe;
+    if (recipe->combiner == MPI_COMBINER_NAMED)
+        return ompi_fail(MPI_ERR_TYPE, "datatype is %s, which is predefined and has no contents", datatype->name);
+    if (check_width(datatype, large))
+        return MPI_ERR_TYPE;
+    if (max_integers < recipe->integer_count || max_addresses < recipe->address_count ||
+        max_large_counts < recipe->large_count || max_datatypes < recipe->type_count)
+        return ompi_fail(MPI_ERR_ARG, "the arrays need room for %" PRId64 " integers, %" PRId64 " addresses, %" PRId64
+                         " large counts and %" PRId64 " datatypes", recipe->integer_count, recipe->address_count,
+                         recipe->large_count, recipe->type_count);
+    opal_copy(array_of_integers, recipe->integers, (size_t)recipe->integer_count * sizeof(int));
+    opal_copy(array_of_addresses, recipe->addresses, (size_t)recipe->address_count * sizeof(MPI_Aint));
+    opal_copy(array_of_large_counts, recipe->larges, (size_t)recipe->large_count * sizeof(MPI_Count));
+    for (int64_t i = 0; i < recipe->type_count; i++) {
+        ompi_datatype_t *type = array_of_datatypes[i] = recipe->types[i];
+        if (!type->permanent)
+            ((ompi_datatype_t *)ompi_retain(type))->user_handles++;
+    }
+    return MPI_SUCCESS;
+}
+
+/* Converts between packed bytes and basic elements along a signature. -1 if the amount ends inside an element. */
+static int64_t measure(const ompi_datatype_t *type, int64_t amount, bool in_bytes)
+{
+    int64_t result = 0;
+    while (amount) {
+        int64_t unit = in_bytes ? type->shape.size : type->elements;
+        if (!unit || (amount % unit && !type->parts))
+            return -1;
+        result += amount / unit * (in_bytes ? type->elements : type->shape.size);
+        amount %= unit;
+        for (const ompi_part_t *part = type->parts; amount; part++) {
+            int64_t bytes = part->count * part->type->shape.size, elements = part->count * part->type->elements;
+            if (amount < (in_bytes ? bytes : elements)) {
+                type = part->type;
+                break;
+            }
+            amount -= in_bytes ? bytes : elements;
+            result += in_bytes ? elements : bytes;
+        }
+    }
+    return result;
+}
+
+int64_t ompi_elements_in(const ompi_datatype_t *type, int64_t bytes)
+{
+    return measure(type, bytes, true);
+}
+
+int64_t ompi_bytes_of_elements(const ompi_datatype_t *type, int64_t elements)
+{
+    return OPAL_MAX(measure(type, elements, false), 0);
+}
+
+int ompi_get_address(const void *location, MPI_Aint *address)
+{
+    *address = (MPI_Aint)location;
+    return MPI_SUCCESS;
+}
+
+MPI_Aint ompi_aint_add(MPI_Aint base, MPI_Aint disp)
+{
+    return (MPI_Aint)((uintptr_t)base + (uintptr_t)disp);
+}
+
+MPI_Aint ompi_aint_diff(MPI_Aint addr1, MPI_Aint addr2)
+{
+    return (MPI_Aint)((uintptr_t)addr1 - (uintptr_t)addr2);
+}

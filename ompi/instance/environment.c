@@ -1,0 +1,94 @@
+/* Versions, clocks and memory. */
+#include "ompi/info/info.h"
+#include "opal/mca/base/mca.h"
+#include "opal/util/system.h"
+#include "opal/util/text.h"
+
+#include <inttypes.h>
+#include <stdio.h>
+#include <unistd.h>
+
+static bool built_with_cuda_support;
+
+static const mca_param_t params[] = {
+    MCA_BOOL("built_with_cuda_support", &built_with_cuda_support, "false", .level = 4,
+             .help = "For scripts that ask whether buffers may lie on a GPU; setting it changes nothing"),
+    {0},
+};
+MCA_FRAMEWORK(mpi, .help = "The MPI layer", .params = params);
+
+int ompi_get_version(int *version, int *subversion)
+{
+    *version = MPI_VERSION;
+    *subversion = MPI_SUBVERSION;
+    return MPI_SUCCESS;
+}
+
+int ompi_get_library_version(char *version, int *resultlen)
+{
+    *resultlen = (int)opal_copy_string(version, MPI_MAX_LIBRARY_VERSION_STRING, "Opaline v" OPALINE_VERSION ", MPI 5.0");
+    return MPI_SUCCESS;
+}
+
+int ompi_get_processor_name(char *name, int *resultlen)
+{
+    char host[MPI_MAX_PROCESSOR_NAME] = "";
+    gethostname(host, sizeof host - 1);
+    *resultlen = (int)opal_copy_string(name, sizeof host, host);
+    return MPI_SUCCESS;
+}
+
+double ompi_wtime(void)
+{
+    return (double)opal_now() * 1e-9;
+}
+
+double ompi_wtick(void)
+{
+    struct timespec tick = {.tv_nsec = 1};
+    clock_getres(CLOCK_MONOTONIC, &tick);
+    return (double)tick.tv_sec + (double)tick.tv_nsec * 1e-9;
+}
+
+/* The standard has the library do nothing: the call is there for profilers. */
+int ompi_pcontrol(int level OPAL_UNUSED)
+{
+    return MPI_SUCCESS;
+}
+
+int ompi_alloc_mem(MPI_Aint size, ompi_info_t *info, void *baseptr)
+{
+    char text[MPI_MAX_INFO_VAL + 1];
+    int64_t alignment = OPAL_LINE;
+    void *memory;
+    if (size < 0)
+        return ompi_fail(MPI_ERR_SIZE, "size is %" PRIdPTR ", and must not be negative", size);
+    if (ompi_info_value(info, "mpi_minimum_memory_alignment", text) &&
+        (!opal_parse_integer(text, false, &alignment) || alignment < 1 || (alignment & (alignment - 1))))
+        return ompi_fail(MPI_ERR_INFO_VALUE, "mpi_minimum_memory_alignment is \"%.100s\", which is not a power of two", text);
+    if (posix_memalign(&memory, (size_t)OPAL_MAX(alignment, OPAL_LINE), (size_t)OPAL_MAX(size, 1)) != 0)
+        return ompi_fail(MPI_ERR_NO_MEM, "size is %" PRIdPTR ", and so many bytes cannot be allocated", size);
+    memcpy(baseptr, &memory, sizeof memory);
+    return MPI_SUCCESS;
+}
+
+int ompi_free_mem(void *base)
+{
+    free(base);
+    return MPI_SUCCESS;
+}
+
+int ompi_abi_get_version(int *abi_major, int *abi_minor)
+{
+    *abi_major = MPI_ABI_VERSION;
+    *abi_minor = MPI_ABI_SUBVERSION;
+    return MPI_SUCCESS;
+}
+
+int ompi_abi_get_info(ompi_info_t **info)
+{
+    ompi_info_create(info);
+    ompi_info_set(*info, "mpi_aint_size", sizeof(MPI_Aint) == 8 ? "8" : "4");
+    ompi_info_set(*info, "mpi_count_size", "8");
+    return ompi_info_set(*info, "mpi_offset_size", "8");
+}

@@ -1,0 +1,50 @@
+/* Offers each collective to the components. */
+#include "ompi/mca/coll/coll.h"
+
+#include "opal/mca/base/mca.h"
+
+MCA_FRAMEWORK(coll, .help = "Collective operations", .has_components = true);
+
+static ompi_coll_ops_t components[OMPI_COLL_COMPONENTS_MAX];
+static size_t component_count;
+
+int ompi_coll_select(void)
+{
+    const mca_component_t *selected[MCA_SELECTED_MAX];
+    bool complete = false;
+    component_count = mca_select("coll", selected);
+    if (component_count > OMPI_COLL_COMPONENTS_MAX)
+        return opal_fail("there are %zu coll components, and the limit is %d; leave some out with the coll parameter",
+                         component_count, OMPI_COLL_COMPONENTS_MAX);
+    for (size_t i = 0; i < component_count; i++) {
+        components[i] = *(const ompi_coll_ops_t *)selected[i]->ops;
+        complete |= selected[i]->essential;
+    }
+    return complete ? OPAL_SUCCESS : opal_fail("no coll component has every collective; is the plug-in mca_coll_tuned.so installed?");
+}
+
+void ompi_coll_detach(ompi_comm_t *comm)
+{
+    for (size_t i = 0; i < component_count; i++)
+        if (comm->coll_state[i] && components[i].detach)
+            components[i].detach(comm->coll_state[i]);
+}
+
+void ompi_coll_plan(ompi_schedule_t *schedule, const ompi_coll_t *call)
+{
+    for (size_t i = 0; i < component_count; i++)
+        if (components[i].plan && components[i].plan(schedule, call, &call->comm->coll_state[i]))
+            return;
+}
+
+int ompi_coll_execute(const ompi_coll_t *call, ompi_deferred_t *later)
+{
+    ompi_comm_t *comm = call->comm;
+    int rc;
+    for (size_t i = 0; !later && i < component_count; i++)
+        if (components[i].run && components[i].run(call, &comm->coll_state[i], &rc))
+            return rc;
+    ompi_schedule_t *schedule = ompi_schedule_new(comm->both ? comm->both : comm, call->op);
+    ompi_coll_plan(schedule, call);
+    return ompi_schedule_launch(schedule, later);
+}

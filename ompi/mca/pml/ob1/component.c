@@ -1,0 +1,42 @@
+#include "ompi/mca/pml/ob1/ob1.h"
+
+ob1_config_t ob1_config;
+ob1_lane_t ob1_lanes[OPAL_CHANNELS];
+
+static const mca_param_t params[] = {
+    MCA_SIZE("packet_limit", &ob1_config.packet_limit, "8k", .max = OPAL_PAYLOAD_ALWAYS, .level = 6,
+             .help = "The largest message that goes as one packet"),
+    MCA_SIZE("eager_limit", &ob1_config.eager_limit, "64k", .max = 1 << 30, .level = 4,
+             .help = "The largest message that is sent before its receive is posted"),
+    MCA_SIZE("eager_budget", &ob1_config.budget, "2m", .level = 4,
+             .help = "Bytes of one sender's messages that a rank holds before their receives are posted; past this, "
+                     "only envelopes come. It is counted for each channel"),
+    MCA_SIZE("fragment", &ob1_config.fragment, "32k", .min = 1024, .level = 6,
+             .help = "The largest piece of a long message; shorter messages use smaller pieces, to overlap the copies"),
+    MCA_INT("patience", &ob1_config.patience_us, "100", .level = 6,
+            .help = "Microseconds that a receiver waits for a sender's data before it fetches the data itself"),
+    {0},
+};
+
+static void start(void)
+{
+    opal_packet_handlers[OB1_EAGER] = ob1_on_eager;
+    opal_packet_handlers[OB1_OFFER] = ob1_on_offer;
+    opal_packet_handlers[OB1_PUSH] = ob1_on_push;
+    opal_packet_handlers[OB1_GRANT] = ob1_on_grant;
+    opal_packet_handlers[OB1_DATA] = ob1_on_data;
+    opal_packet_handlers[OB1_DONE] = ob1_on_done;
+    opal_packet_handlers[OB1_CREDIT] = ob1_on_credit;
+    opal_packet_handlers[OB1_CANCEL] = ob1_on_cancel;
+    opal_packet_handlers[OB1_CANCELLED] = ob1_on_cancelled;
+    ob1_config.packet_limit = OPAL_MIN(ob1_config.packet_limit, ob1_config.eager_limit);
+}
+
+static const ompi_pml_t ops = {
+    .send = ob1_send, .recv = ob1_recv, .isend = ob1_isend, .irecv = ob1_irecv, .is_flushed = ob1_is_flushed,
+    .attach = ob1_attach, .detach = ob1_detach, .try_send = ob1_try_send, .send_request = ob1_send_request,
+    .recv_request = ob1_recv_request, .probe = ob1_probe, .recv_message = ob1_recv_message, .start = start,
+};
+
+MCA_COMPONENT(pml, ob1, .help = "Matching and protocols over the btl transports", .priority = 20, .essential = true,
+              .params = params, .ops = &ops);

@@ -1,0 +1,191 @@
+/*
+ * The protocols. A message goes in one of three ways, and its envelope always goes first and in order:
+ *
+ *   eager    EAGER, with all the data
+ *   pushed   OFFER, and at once the data as PUSH packets; DONE comes back if the send is synchronous
+ *   granted  OFFER; the matching receive answers GRANT; the data follows as DATA packets
+ *
+ * The first two spend the sender's budget at the receiver, and CREDIT returns it once the messages are received.
+ * An offer of contiguous data carries its address. The receiver may then read any part itself, which it does when the
+ * sender is not there to help, and says DONE when it has it all.
+ */
+#ifndef OMPI_MCA_PML_OB1_OB1_H
+#define OMPI_MCA_PML_OB1_OB1_H
+
+#include "ompi/mca/pml/ob1/match.h"
+#include "ompi/mca/pml/pml.h"
+#include "opal/mca/btl/btl.h"
+
+enum {
+    OB1_EAGER = OPAL_PACKET_PML, /* context; source and tag */
+    OB1_OFFER,                   /* the same, with an ob1_offer_t */
+    OB1_PUSH,
+    OB1_GRANT,     /* send and serial; length */
+    OB1_DATA,      /* serial */
+    OB1_DONE,      /* send */
+    OB1_CREDIT,    /* bytes */
+    OB1_CANCEL,    /* context; send */
+    OB1_CANCELLED, /* send */
+};
+
+/* What an unexpected message costs its receiver beyond its payload. */
+enum { OB1_ENVELOPE_BYTES = 160 };
+
+enum { OB1_PUSHED = 1, OB1_SYNCHRONOUS = 2 };
+
+typedef struct {
+    uint64_t size, address;
+    uint64_t send; /* the handle of the sender's request */
+    uint64_t flags;
+} ob1_offer_t;
+
+typedef struct ob1_request ob1_request_t;
+typedef struct ob1_message ob1_message_t;
+
+/* One peer on one channel. */
+typedef struct {
+    opal_endpoint_t *endpoint;
+    int64_t credit;      /* what we may still send unasked */
+    opal_link_t backlog; /* sends whose envelope, or pushed data, has not gone */
+    size_t owed;         /* credit to return */
+
+    opal_task_t task;
+    opal_link_t controls; /* short packets that found no room */
+    opal_link_t streams;  /* granted sends */
+    opal_link_t granted;  /* receives, in the order of their serials */
+    uint32_t serials;
+    uint64_t quiet_since; /* when we began to wait in vain for granted data; 0 if some has just come */
+    /* Where PUSH packets go: one of the two. */
+    ob1_request_t *pushed_receive;
+    ob1_message_t *pushed_message;
+} ob1_peer_t;
+
+/* The queues of one context id. Messages may come before the communicator exists. */
+typedef struct ob1_context {
+    uint64_t id;
+    ob1_queue_t posted, unexpected;
+    struct ob1_context *next_in_bucket;
+} ob1_context_t;
+
+struct ob1_request {
+    ompi_request_t base;
+    opal_cursor_t data;
+    ompi_datatype_t *type;
+    bool blocking; /* its thread waits for nothing else */
+    bool synchronous; /* of a send */
+    bool readable;    /* of a receive: it may fetch the data itself */
+    enum { OB1_QUEUED, OB1_PUSHING, OB1_OFFERED, OB1_STREAMING, OB1_SENT, OB1_POSTED, OB1_MATCHED } state;
+    ob1_entry_t entry; /* the peer and tag asked for; its link also serves the peer's lists */
+    ob1_peer_t *peer;
+    ob1_offer_t offer;
+    size_t moved, length; /* of the bytes that go in packets */
+    uint32_t serial;
+};
+
+struct ob1_message {
+    ompi_message_t base;
+    ob1_entry_t entry;
+    ob1_peer_t *peer;
+    ob1_offer_t offer;
+    size_t arrived;
+    char payload[];
+};
+
+/* This component's part of a channel. */
+typedef struct {
+    alignas(2 * OPAL_LINE) ob1_context_t *latest;
+    ob1_request_t *free_requests; /* chained through `owner` */
+    size_t unfinished;            /* sends under way and waiting control packets */
+    ob1_context_t **buckets;
+    size_t bucket_count, context_count;
+} ob1_lane_t;
+
+typedef struct {
+    size_t packet_limit, eager_limit, budget, fragment;
+    int patience_us;
+} ob1_config_t;
+
+extern ob1_config_t ob1_config;
+extern ob1_lane_t ob1_lanes[OPAL_CHANNELS];
+
+static inline ob1_lane_t *ob1_lane(const opal_channel_t *channel)
+{
+    return &ob1_lanes[channel->index];
+}
+
+static inline uint64_t ob1_pair(uint64_t low, uint64_t high)
+{
+    return (uint32_t)low | high << 32;
+}
+
+static inline ob1_request_t *ob1_first(const opal_link_t *list)
+{
+    return OPAL_CONTAINER_OF(list->next, ob1_request_t, entry.link);
+}
+
+/* context.c */
+ob1_context_t *ob1_context_find(ob1_lane_t *lane, uint64_t id);
+void ob1_attach(ompi_comm_t *comm);
+void ob1_detach(ompi_comm_t *comm);
+
+/* peer.c */
+ob1_peer_t *ob1_peer_create(opal_endpoint_t *endpoint);
+ob1_peer_t *ob1_peer_of_rank(ompi_comm_t *comm, int rank);
+/* Sends what is waiting, as far as there is room, and leaves the rest to the peer's task. */
+bool ob1_pump(ob1_peer_t *peer);
+/* Never fails: the packet waits for room if it must. */
+void ob1_send_control(ob1_peer_t *peer, unsigned kind, uint64_t first, uint64_t second);
+bool ob1_is_flushed(void);
+
+static inline ob1_peer_t *ob1_peer(opal_endpoint_t *endpoint)
+{
+    return OPAL_LIKELY(endpoint->pml_state) ? endpoint->pml_state : ob1_peer_create(endpoint);
+}
+
+/* request.c */
+ob1_request_t *ob1_requests_grow(opal_channel_t *channel);
+void ob1_request_release(ompi_request_t *request);
+void ob1_request_explain(const ompi_request_t *request);
+
+static OPAL_ALWAYS_INLINE ob1_request_t *ob1_request_new(const ompi_request_ops_t *ops, const ompi_data_t *data, int rank,
+                                                         int tag, ompi_comm_t *comm)
+{
+    ob1_lane_t *lane = ob1_lane(comm->channel);
+    ob1_request_t *request = OPAL_LIKELY(lane->free_requests) ? lane->free_requests : ob1_requests_grow(comm->channel);
+    lane->free_requests = request->base.owner;
+    ompi_set_kind(request, OMPI_KIND_REQUEST);
+    request->base.active = request->base.persistent = request->blocking = false;
+    request->base.ops = ops;
+    request->base.comm = comm;
+    request->base.on_complete = NULL;
+    comm->holds++;
+    request->data = ompi_cursor(*data);
+    request->type = ompi_retain(data->type);
+    request->entry.source = rank;
+    request->entry.tag = tag;
+    return request;
+}
+
+/* send.c */
+int ob1_send(const void *buffer, int64_t count, ompi_datatype_t *type, int dest, int tag, ompi_comm_t *comm);
+int ob1_isend(const void *buffer, int64_t count, ompi_datatype_t *type, int dest, int tag, ompi_comm_t *comm,
+              ompi_request_t **request);
+bool ob1_try_send(const ompi_data_t *data, int dest, int tag, ompi_comm_t *comm);
+ompi_request_t *ob1_send_request(const ompi_data_t *data, int dest, int tag, bool synchronous, ompi_comm_t *comm);
+/* Each moves the first of its list, and returns whether anything went. */
+bool ob1_advance_backlog(ob1_peer_t *peer);
+bool ob1_advance_stream(ob1_peer_t *peer);
+void ob1_send_finish(ob1_request_t *request, int error);
+opal_packet_handler_t ob1_on_grant, ob1_on_done, ob1_on_credit, ob1_on_cancelled;
+
+/* receive.c */
+int ob1_recv(void *buffer, int64_t count, ompi_datatype_t *type, int source, int tag, ompi_comm_t *comm, MPI_Status *status);
+int ob1_irecv(void *buffer, int64_t count, ompi_datatype_t *type, int source, int tag, ompi_comm_t *comm, ompi_request_t **request);
+ompi_request_t *ob1_recv_request(const ompi_data_t *data, int source, int tag, ompi_comm_t *comm);
+bool ob1_probe(int source, int tag, ompi_comm_t *comm, MPI_Status *status, ompi_message_t **taken);
+ompi_request_t *ob1_recv_message(const ompi_data_t *data, ompi_message_t *message);
+/* Reads granted data that is slow to come. Returns whether it did. */
+bool ob1_help_sender(ob1_peer_t *peer, bool drowsy);
+opal_packet_handler_t ob1_on_eager, ob1_on_offer, ob1_on_push, ob1_on_data, ob1_on_cancel;
+
+#endif

@@ -1,0 +1,134 @@
+/* What waits to go to one peer. Control packets go first, then envelopes, then granted data. */
+#include "ompi/mca/pml/ob1/ob1.h"
+
+typedef struct {
+    opal_link_t link;
+    unsigned kind;
+    uint64_t first, second;
+} control_t;
+
+static bool send_controls(ob1_peer_t *peer, bool discard)
+{
+    opal_endpoint_t *endpoint = peer->endpoint;
+    bool moved = false;
+    OPAL_LIST_FOREACH_SAFE (link, &peer->controls) {
+        control_t *control = OPAL_CONTAINER_OF(link, control_t, link);
+        if (!discard && !endpoint->send(endpoint->link, control->first, control->second, NULL, 0, control->kind))
+            break;
+        opal_list_remove(link);
+        free(control);
+        ob1_lane(endpoint->channel)->unfinished--;
+        moved = true;
+    }
+    return moved;
+}
+
+static void fail_all(opal_link_t *list, bool sends)
+{
+    while (!opal_list_empty(list)) {
+        ob1_request_t *request = ob1_first(list);
+        if (sends) {
+            ob1_send_finish(request, MPI_ERR_PROC_ABORTED);
+        } else {
+            opal_list_remove(&request->entry.link);
+            request->base.error = MPI_ERR_PROC_ABORTED;
+            ompi_request_complete(&request->base);
+        }
+    }
+}
+
+static bool has_output(const ob1_peer_t *peer)
+{
+    return !opal_list_empty(&peer->controls) || !opal_list_empty(&peer->backlog) || !opal_list_empty(&peer->streams);
+}
+
+static bool advance(ob1_peer_t *peer)
+{
+    if (OPAL_UNLIKELY(peer->endpoint->proc->state == OPAL_PROC_FAILED)) {
+        send_controls(peer, true);
+        fail_all(&peer->backlog, true);
+        fail_all(&peer->streams, true);
+        fail_all(&peer->granted, false);
+        return true;
+    }
+    bool moved = send_controls(peer, false);
+    if (!opal_list_empty(&peer->controls))
+        return moved;
+    while (!opal_list_empty(&peer->backlog) && ob1_advance_backlog(peer))
+        moved = true;
+    /* One piece a turn: what the peer sends us must be taken in between, or neither copy overlaps the other. */
+    return (opal_list_empty(&peer->backlog) && !opal_list_empty(&peer->streams) && ob1_advance_stream(peer)) || moved;
+}
+
+bool ob1_pump(ob1_peer_t *peer)
+{
+    bool moved = advance(peer);
+    if (has_output(peer) || !opal_list_empty(&peer->granted))
+        opal_task_schedule(peer->endpoint->channel, &peer->task);
+    return moved;
+}
+
+static bool poll_peer(opal_task_t *task, bool drowsy)
+{
+    ob1_peer_t *peer = OPAL_CONTAINER_OF(task, ob1_peer_t, task);
+    bool happened = advance(peer);
+    if (!happened && !opal_list_empty(&peer->granted))
+        happened = ob1_help_sender(peer, drowsy);
+    if (!has_output(peer) && opal_list_empty(&peer->granted))
+        opal_task_cancel(task);
+    else if (drowsy && has_output(peer))
+        peer->endpoint->route->await_room(peer->endpoint->link);
+    return happened;
+}
+
+/* On the service thread, so that a first message leaves while its sender computes. */
+static void on_change(opal_endpoint_t *endpoint)
+{
+    if (endpoint->proc->state == OPAL_PROC_REACHED)
+        ob1_pump(endpoint->pml_state);
+}
+
+ob1_peer_t *ob1_peer_create(opal_endpoint_t *endpoint)
+{
+    ob1_peer_t *peer = endpoint->pml_state = opal_alloc(1, sizeof *peer);
+    peer->endpoint = endpoint;
+    peer->credit = (int64_t)ob1_config.budget;
+    peer->task.poll = poll_peer;
+    opal_list_init(&peer->backlog);
+    opal_list_init(&peer->controls);
+    opal_list_init(&peer->streams);
+    opal_list_init(&peer->granted);
+    endpoint->on_change = on_change;
+    return peer;
+}
+
+ob1_peer_t *ob1_peer_of_rank(ompi_comm_t *comm, int rank)
+{
+    if (!comm->pml_peers[rank])
+        comm->pml_peers[rank] = ob1_peer(opal_endpoint(comm->channel, ompi_peer_name(comm, rank)));
+    return comm->pml_peers[rank];
+}
+
+void ob1_send_control(ob1_peer_t *peer, unsigned kind, uint64_t first, uint64_t second)
+{
+    opal_endpoint_t *endpoint = peer->endpoint;
+    if (opal_list_empty(&peer->controls) && endpoint->send(endpoint->link, first, second, NULL, 0, kind))
+        return;
+    control_t *control = opal_alloc(1, sizeof *control);
+    *control = (control_t){.kind = kind, .first = first, .second = second};
+    opal_list_append(&peer->controls, &control->link);
+    ob1_lane(endpoint->channel)->unfinished++;
+    opal_task_schedule(endpoint->channel, &peer->task);
+}
+
+bool ob1_is_flushed(void)
+{
+    size_t unfinished = 0;
+    for (unsigned open = opal_open_channels; open; open &= open - 1) {
+        opal_channel_t *channel = &opal_channels[__builtin_ctz(open)];
+        opal_lock(&channel->lock);
+        unfinished += ob1_lane(channel)->unfinished;
+        opal_unlock(&channel->lock);
+    }
+    return unfinished == 0;
+}

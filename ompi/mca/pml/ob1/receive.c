@@ -1,0 +1,364 @@
+#include "ompi/mca/pml/ob1/ob1.h"
+
+#include "opal/util/system.h"
+
+enum {
+    READ_PIECE = 512 << 10, /* between pieces, the sender may come back and help again */
+    READ_WORTH = 16 << 10,  /* below this, a system call costs more than the copy that it saves */
+};
+
+static OPAL_ALWAYS_INLINE ob1_context_t *context_of(const opal_endpoint_t *from, uint64_t id)
+{
+    ob1_lane_t *lane = ob1_lane(from->channel);
+    return OPAL_LIKELY(lane->latest && lane->latest->id == id) ? lane->latest : ob1_context_find(lane, id);
+}
+
+/* If there is no room for it now, the next message tries again. */
+static OPAL_NOINLINE void return_credit(ob1_peer_t *peer)
+{
+    if (peer->endpoint->send(peer->endpoint->link, peer->owed, 0, NULL, 0, OB1_CREDIT))
+        peer->owed = 0;
+}
+
+static OPAL_ALWAYS_INLINE void owe(ob1_peer_t *peer, size_t bytes)
+{
+    if (OPAL_UNLIKELY((peer->owed += bytes) > ob1_config.budget / 4))
+        return_credit(peer);
+}
+
+/* Records the match, and returns the bytes that fit. */
+static OPAL_ALWAYS_INLINE size_t record_match(ob1_request_t *request, int source, int tag, size_t size)
+{
+    request->state = OB1_MATCHED;
+    request->base.source = source;
+    request->base.tag = tag;
+    if (OPAL_UNLIKELY(size > request->data.size)) {
+        request->base.error = MPI_ERR_TRUNCATE;
+        request->offer.size = size;
+        size = request->data.size;
+    }
+    return request->base.bytes = size;
+}
+
+static OPAL_ALWAYS_INLINE bool complete(ob1_request_t *request)
+{
+    bool awaited = request->blocking;
+    ompi_request_complete(&request->base);
+    return awaited;
+}
+
+static bool finish_offer(ob1_request_t *request, bool say_done)
+{
+    if (say_done)
+        ob1_send_control(request->peer, OB1_DONE, request->offer.send, 0);
+    return complete(request);
+}
+
+/* Takes pushed bytes, and drops what does not fit. */
+static bool take_pushed(ob1_request_t *request, const void *payload, size_t length)
+{
+    if (request->moved < request->length)
+        opal_unpack(&request->data, request->moved, payload, OPAL_MIN(length, request->length - request->moved));
+    request->moved += length;
+    request->peer->pushed_receive = request->moved < request->offer.size ? request : NULL;
+    if (request->peer->pushed_receive)
+        return false;
+    owe(request->peer, request->offer.size + OB1_ENVELOPE_BYTES);
+    return finish_offer(request, request->offer.flags & OB1_SYNCHRONOUS);
+}
+
+/* Reads the last bytes of what is still missing. If it cannot, it never tries again. */
+static bool read_tail(ob1_request_t *request, size_t most)
+{
+    const opal_endpoint_t *endpoint = request->peer->endpoint;
+    size_t piece = OPAL_MIN(most, request->length - request->moved), offset = request->length - piece;
+    char *bounce = request->data.layout ? malloc(piece) : NULL, *to = request->data.layout ? bounce : request->data.base + offset;
+    request->readable = to && endpoint->route->read(endpoint->link, to, request->offer.address + offset, piece);
+    if (request->readable && bounce)
+        opal_unpack(&request->data, offset, bounce, piece);
+    if (request->readable)
+        request->length = offset;
+    free(bounce);
+    return request->readable;
+}
+
+static bool take_offer(ob1_request_t *request, ob1_peer_t *peer, const ob1_entry_t *envelope, const ob1_offer_t *offer)
+{
+    request->peer = peer;
+    request->offer = *offer;
+    request->moved = 0;
+    request->length = record_match(request, envelope->source, envelope->tag, offer->size);
+    request->readable = offer->address != 0;
+    if (offer->flags & OB1_PUSHED)
+        return false;
+    owe(peer, 0);
+    /* On a crowded node the sender is probably not running. */
+    const opal_route_t *route = peer->endpoint->route;
+    if (route->read && (route->reading_is_best || (opal_wait_config.crowded && request->length >= READ_WORTH)))
+        while (request->readable && request->length)
+            read_tail(request, request->data.layout ? READ_PIECE : SIZE_MAX);
+    if (!request->length)
+        return finish_offer(request, true);
+    if (opal_list_empty(&peer->granted))
+        peer->quiet_since = 0;
+    request->serial = peer->serials++;
+    opal_list_append(&peer->granted, &request->entry.link);
+    ob1_send_control(peer, OB1_GRANT, ob1_pair(offer->send, request->serial), request->length);
+    opal_task_schedule(peer->endpoint->channel, &peer->task);
+    return false;
+}
+
+static bool finish_if_whole(ob1_request_t *request)
+{
+    if (request->moved < request->length)
+        return false;
+    opal_list_remove(&request->entry.link);
+    return finish_offer(request, request->offer.address != 0);
+}
+
+bool ob1_help_sender(ob1_peer_t *peer, bool drowsy)
+{
+    if (!peer->endpoint->route->read)
+        return false;
+    uint64_t now = opal_now();
+    if (!peer->quiet_since)
+        peer->quiet_since = now;
+    if (!drowsy && now - peer->quiet_since < (uint64_t)ob1_config.patience_us * OPAL_MICROSECOND)
+        return false;
+    OPAL_LIST_FOREACH (link, &peer->granted) {
+        ob1_request_t *request = OPAL_CONTAINER_OF(link, ob1_request_t, entry.link);
+        if (request->readable && read_tail(request, READ_PIECE)) {
+            finish_if_whole(request);
+            return true;
+        }
+    }
+    peer->quiet_since = now;
+    return false;
+}
+
+/* Data comes in the order of the grants. What is for no receive in the list has been read already. */
+bool ob1_on_data(opal_endpoint_t *from, uint64_t first, uint64_t second OPAL_UNUSED, const void *payload, size_t length)
+{
+    ob1_peer_t *peer = ob1_peer(from);
+    peer->quiet_since = 0;
+    if (opal_list_empty(&peer->granted) || ob1_first(&peer->granted)->serial != (uint32_t)first)
+        return false;
+    ob1_request_t *request = ob1_first(&peer->granted);
+    length = OPAL_MIN(length, request->length - request->moved);
+    opal_unpack(&request->data, request->moved, payload, length);
+    request->moved += length;
+    finish_if_whole(request);
+    return true;
+}
+
+static ob1_message_t *keep(ob1_context_t *context, ob1_peer_t *peer, uint64_t envelope, const ob1_offer_t *offer)
+{
+    ob1_message_t *message = opal_realloc(NULL, 1, sizeof *message + (offer->flags & OB1_PUSHED ? offer->size : 0));
+    message->entry.source = (int)(uint32_t)envelope;
+    message->entry.tag = (int)(uint32_t)(envelope >> 32);
+    message->peer = peer;
+    message->offer = *offer;
+    message->arrived = 0;
+    ob1_queue_append(&context->unexpected, &message->entry);
+    return message;
+}
+
+static OPAL_NOINLINE bool keep_eager(ob1_context_t *context, ob1_peer_t *peer, uint64_t envelope, const void *payload, size_t length)
+{
+    ob1_message_t *message = keep(context, peer, envelope, &(ob1_offer_t){.size = length, .flags = OB1_PUSHED});
+    opal_copy(message->payload, payload, message->arrived = length);
+    return false;
+}
+
+static OPAL_ALWAYS_INLINE ob1_request_t *match(ob1_context_t *context, uint64_t envelope)
+{
+    ob1_entry_t *entry = ob1_find_receive(&context->posted, (int)(uint32_t)envelope, (int)(uint32_t)(envelope >> 32));
+    if (OPAL_UNLIKELY(!entry))
+        return NULL;
+    ob1_queue_remove(&context->posted, entry);
+    return OPAL_CONTAINER_OF(entry, ob1_request_t, entry);
+}
+
+bool ob1_on_eager(opal_endpoint_t *from, uint64_t first, uint64_t second, const void *payload, size_t length)
+{
+    ob1_context_t *context = context_of(from, first);
+    ob1_request_t *request = match(context, second);
+    if (OPAL_UNLIKELY(!request))
+        return keep_eager(context, ob1_peer(from), second, payload, length);
+    opal_unpack(&request->data, 0, payload, record_match(request, (int)(uint32_t)second, (int)(uint32_t)(second >> 32), length));
+    owe(ob1_peer(from), length + OB1_ENVELOPE_BYTES);
+    return complete(request);
+}
+
+bool ob1_on_offer(opal_endpoint_t *from, uint64_t first, uint64_t second, const void *payload, size_t length OPAL_UNUSED)
+{
+    uint64_t wire[4];
+    memcpy(wire, payload, sizeof wire);
+    ob1_offer_t offer = {opal_wire64(wire[0]), opal_wire64(wire[1]), opal_wire64(wire[2]), opal_wire64(wire[3])};
+    ob1_peer_t *peer = ob1_peer(from);
+    ob1_context_t *context = context_of(from, first);
+    ob1_request_t *request = match(context, second);
+    if (!request) {
+        ob1_message_t *message = keep(context, peer, second, &offer);
+        peer->pushed_message = offer.flags & OB1_PUSHED && offer.size ? message : NULL;
+        return false;
+    }
+    bool awaited = take_offer(request, peer, &(ob1_entry_t){.source = (int)(uint32_t)second, .tag = (int)(uint32_t)(second >> 32)}, &offer);
+    return offer.flags & OB1_PUSHED ? take_pushed(request, NULL, 0) : awaited;
+}
+
+bool ob1_on_push(opal_endpoint_t *from, uint64_t first OPAL_UNUSED, uint64_t second OPAL_UNUSED, const void *payload, size_t length)
+{
+    ob1_peer_t *peer = ob1_peer(from);
+    ob1_message_t *message = peer->pushed_message;
+    if (!message)
+        return peer->pushed_receive && take_pushed(peer->pushed_receive, payload, length);
+    memcpy(message->payload + message->arrived, payload, length);
+    if ((message->arrived += length) == message->offer.size)
+        peer->pushed_message = NULL;
+    return false;
+}
+
+/* The message has left its queue. */
+static void take_message(ob1_request_t *request, ob1_message_t *message)
+{
+    ob1_peer_t *peer = message->peer;
+    ob1_request_t *unrelated = peer->pushed_receive;
+    bool pushed = message->offer.flags & OB1_PUSHED, whole = peer->pushed_message != message;
+    take_offer(request, peer, &message->entry, &message->offer);
+    if (pushed)
+        take_pushed(request, message->payload, message->arrived);
+    if (whole)
+        peer->pushed_receive = unrelated;
+    else
+        peer->pushed_message = NULL;
+    free(message);
+}
+
+/* A message that is still arriving cannot be cancelled, and its send simply completes. */
+bool ob1_on_cancel(opal_endpoint_t *from, uint64_t first, uint64_t second, const void *payload OPAL_UNUSED, size_t length OPAL_UNUSED)
+{
+    ob1_peer_t *peer = ob1_peer(from);
+    ob1_queue_t *unexpected = &context_of(from, first)->unexpected;
+    OPAL_LIST_FOREACH (link, &unexpected->entries) {
+        ob1_message_t *message = OPAL_CONTAINER_OF(link, ob1_message_t, entry.link);
+        bool sender_waits = message->offer.flags != OB1_PUSHED;
+        if (message->peer == peer && message->offer.send == second && sender_waits && message != peer->pushed_message) {
+            ob1_queue_remove(unexpected, &message->entry);
+            owe(peer, message->offer.flags & OB1_PUSHED ? message->offer.size + OB1_ENVELOPE_BYTES : 0);
+            ob1_send_control(peer, OB1_CANCELLED, second, 0);
+            free(message);
+            break;
+        }
+    }
+    return false;
+}
+
+static OPAL_ALWAYS_INLINE void post(ob1_request_t *request)
+{
+    ob1_context_t *context = request->base.comm->pml_state;
+    if (OPAL_UNLIKELY(request->entry.source == MPI_PROC_NULL)) {
+        record_match(request, MPI_PROC_NULL, MPI_ANY_TAG, 0);
+        complete(request);
+        return;
+    }
+    ob1_entry_t *found = ob1_find_message(&context->unexpected, request->entry.source, request->entry.tag);
+    if (found) {
+        ob1_queue_remove(&context->unexpected, found);
+        take_message(request, OPAL_CONTAINER_OF(found, ob1_message_t, entry));
+    } else {
+        request->state = OB1_POSTED;
+        ob1_queue_append(&context->posted, &request->entry);
+    }
+}
+
+static void start(ompi_request_t *request)
+{
+    post((ob1_request_t *)request);
+}
+
+static int cancel(ompi_request_t *base)
+{
+    ob1_request_t *request = (ob1_request_t *)base;
+    opal_channel_t *channel = base->channel;
+    opal_lock(&channel->lock);
+    if (request->state == OB1_POSTED) {
+        ob1_queue_remove(&((ob1_context_t *)base->comm->pml_state)->posted, &request->entry);
+        record_match(request, MPI_ANY_SOURCE, MPI_ANY_TAG, 0);
+        base->cancelled = true;
+        complete(request);
+        opal_wake();
+    }
+    opal_unlock(&channel->lock);
+    return MPI_SUCCESS;
+}
+
+static const ompi_request_ops_t ops = {
+    .start = start, .release = ob1_request_release, .cancel = cancel, .explain = ob1_request_explain};
+
+ompi_request_t *ob1_recv_request(const ompi_data_t *data, int source, int tag, ompi_comm_t *comm)
+{
+    return &ob1_request_new(&ops, data, source, tag, comm)->base;
+}
+
+int ob1_irecv(void *buffer, int64_t count, ompi_datatype_t *type, int source, int tag, ompi_comm_t *comm, ompi_request_t **request)
+{
+    opal_channel_t *channel = comm->channel;
+    opal_lock(&channel->lock);
+    ob1_request_t *receive = ob1_request_new(&ops, &(ompi_data_t){buffer, count, type}, source, tag, comm);
+    ompi_request_activate(*request = &receive->base);
+    post(receive);
+    opal_unlock(&channel->lock);
+    return MPI_SUCCESS;
+}
+
+/* The request lives on the stack, with only the fields that a receive reads. */
+int ob1_recv(void *buffer, int64_t count, ompi_datatype_t *type, int source, int tag, ompi_comm_t *comm, MPI_Status *status)
+{
+    opal_channel_t *channel = comm->channel;
+    ob1_request_t request;
+    ompi_request_activate(&request.base);
+    request.base.comm = comm;
+    request.base.on_complete = NULL;
+    request.blocking = true;
+    request.data = ompi_cursor((ompi_data_t){buffer, count, type});
+    request.entry.source = source;
+    request.entry.tag = tag;
+    ompi_retain(type); /* another thread may free it meanwhile */
+    opal_lock(&channel->lock);
+    post(&request);
+    opal_unlock(&channel->lock);
+    OPAL_WAIT_UNTIL(channel, ompi_request_is_complete(&request.base));
+    ompi_datatype_release(type);
+    ompi_status_fill(status, request.base.source, request.base.tag, request.base.bytes, false);
+    if (OPAL_UNLIKELY(request.base.error))
+        ob1_request_explain(&request.base);
+    return request.base.error;
+}
+
+bool ob1_probe(int source, int tag, ompi_comm_t *comm, MPI_Status *status, ompi_message_t **taken)
+{
+    ob1_queue_t *unexpected = &((ob1_context_t *)comm->pml_state)->unexpected;
+    ob1_entry_t *found = ob1_find_message(unexpected, source, tag);
+    if (!found)
+        return false;
+    ob1_message_t *message = OPAL_CONTAINER_OF(found, ob1_message_t, entry);
+    ompi_status_fill(status, found->source, found->tag, message->offer.size, false);
+    if (taken) {
+        ob1_queue_remove(unexpected, found);
+        ompi_object_register(*taken = &message->base, OMPI_KIND_MESSAGE);
+        message->base.comm = comm;
+        comm->holds++;
+    }
+    return true;
+}
+
+ompi_request_t *ob1_recv_message(const ompi_data_t *data, ompi_message_t *message)
+{
+    ob1_request_t *request = ob1_request_new(&ops, data, MPI_ANY_SOURCE, MPI_ANY_TAG, message->comm);
+    ompi_comm_release_locked(message->comm);
+    ompi_object_unregister(message);
+    ompi_request_activate(&request->base);
+    take_message(request, (ob1_message_t *)message);
+    return &request->base;
+}

@@ -1,0 +1,249 @@
+#include "ompi/mca/pml/ob1/ob1.h"
+
+enum { FRAGMENT_MIN = 4096, FRAGMENTS_WANTED = 8 };
+
+static bool send_piece(opal_endpoint_t *endpoint, const opal_cursor_t *data, size_t offset, size_t length, uint64_t first,
+                       uint64_t second, unsigned kind)
+{
+    void *room = endpoint->route->reserve(endpoint->link, length);
+    if (room) {
+        opal_pack(data, offset, room, length);
+        endpoint->route->commit(endpoint->link, first, second, kind);
+    }
+    return room != NULL;
+}
+
+static inline bool can_afford(const ob1_peer_t *peer, size_t size)
+{
+    return peer->credit >= (int64_t)(size + OB1_ENVELOPE_BYTES);
+}
+
+/* The short way: no request, and one call into the transport. */
+static OPAL_ALWAYS_INLINE bool send_at_once(const void *buffer, int64_t count, const ompi_datatype_t *type, int dest, int tag,
+                                            ompi_comm_t *comm)
+{
+    size_t size = (size_t)count * (size_t)type->shape.size;
+    ob1_peer_t *peer = dest >= 0 ? comm->pml_peers[dest] : NULL;
+    if (OPAL_UNLIKELY(!peer || !type->dense || size > ob1_config.packet_limit || !can_afford(peer, size) ||
+                      !opal_list_empty(&peer->backlog)))
+        return false;
+    opal_endpoint_t *endpoint = peer->endpoint;
+    if (OPAL_UNLIKELY(!endpoint->send(endpoint->link, comm->context, ob1_pair((uint32_t)comm->rank, (uint32_t)tag),
+                                      opal_displace(buffer, type->shape.true_lb), size, OB1_EAGER)))
+        return false;
+    peer->credit -= (int64_t)(size + OB1_ENVELOPE_BYTES);
+    return true;
+}
+
+bool ob1_try_send(const ompi_data_t *data, int dest, int tag, ompi_comm_t *comm)
+{
+    return send_at_once(data->buffer, data->count, data->type, dest, tag, comm);
+}
+
+void ob1_send_finish(ob1_request_t *request, int error)
+{
+    if (request->state != OB1_OFFERED && request->state != OB1_SENT)
+        opal_list_remove(&request->entry.link);
+    request->state = OB1_MATCHED;
+    request->base.error = error;
+    ob1_lane(request->base.channel)->unfinished--;
+    ompi_request_complete(&request->base);
+}
+
+/* All its data has gone. */
+static void after_last_piece(ob1_request_t *request, bool awaits_done)
+{
+    opal_list_remove(&request->entry.link);
+    request->state = OB1_SENT;
+    if (!awaits_done)
+        ob1_send_finish(request, MPI_SUCCESS);
+}
+
+static bool send_next_piece(ob1_request_t *request, unsigned kind)
+{
+    opal_endpoint_t *endpoint = request->peer->endpoint;
+    size_t piece = OPAL_ROUND_UP(request->length / FRAGMENTS_WANTED + 1, FRAGMENT_MIN);
+    piece = OPAL_MIN(OPAL_MIN(piece, ob1_config.fragment), OPAL_MIN(endpoint->route->max_payload, request->length - request->moved));
+    if (!send_piece(endpoint, &request->data, request->moved, piece, request->serial, 0, kind))
+        return false;
+    request->moved += piece;
+    return true;
+}
+
+/* The protocol is chosen only now, by the credit of the moment. */
+static bool send_envelope(ob1_request_t *request)
+{
+    ob1_peer_t *peer = request->peer;
+    opal_endpoint_t *endpoint = peer->endpoint;
+    const ompi_comm_t *comm = request->base.comm;
+    size_t size = request->data.size;
+    uint64_t envelope = ob1_pair((uint32_t)comm->rank, (uint32_t)request->entry.tag);
+    bool unasked = size <= ob1_config.eager_limit && can_afford(peer, size);
+    if (unasked && size <= ob1_config.packet_limit && !request->synchronous) {
+        if (!send_piece(endpoint, &request->data, 0, size, comm->context, envelope, OB1_EAGER))
+            return false;
+        peer->credit -= (int64_t)(size + OB1_ENVELOPE_BYTES);
+        ob1_send_finish(request, MPI_SUCCESS);
+        return true;
+    }
+    request->offer = (ob1_offer_t){.size = size, .send = request->base.object.handle,
+                                   .address = unasked || request->data.layout ? 0 : (uintptr_t)request->data.base,
+                                   .flags = (unasked ? OB1_PUSHED : 0) | (request->synchronous ? OB1_SYNCHRONOUS : 0)};
+    uint64_t wire[] = {opal_wire64(size), opal_wire64(request->offer.address), opal_wire64(request->offer.send),
+                       opal_wire64(request->offer.flags)};
+    if (!endpoint->send(endpoint->link, comm->context, envelope, wire, sizeof wire, OB1_OFFER))
+        return false;
+    request->moved = 0;
+    request->length = size;
+    request->state = unasked ? OB1_PUSHING : OB1_OFFERED;
+    if (unasked)
+        peer->credit -= (int64_t)(size + OB1_ENVELOPE_BYTES);
+    else
+        opal_list_remove(&request->entry.link);
+    return true;
+}
+
+bool ob1_advance_backlog(ob1_peer_t *peer)
+{
+    ob1_request_t *request = ob1_first(&peer->backlog);
+    if (request->state == OB1_QUEUED)
+        return send_envelope(request);
+    if (request->moved < request->length && !send_next_piece(request, OB1_PUSH))
+        return false;
+    if (request->moved == request->length)
+        after_last_piece(request, request->synchronous);
+    return true;
+}
+
+bool ob1_advance_stream(ob1_peer_t *peer)
+{
+    ob1_request_t *request = ob1_first(&peer->streams);
+    if (!send_next_piece(request, OB1_DATA))
+        return false;
+    if (request->moved == request->length)
+        after_last_piece(request, request->offer.address != 0);
+    return true;
+}
+
+/* A freed request is no longer the user's, but its handle still leads to it. */
+static ob1_request_t *offered(uint64_t handle)
+{
+    ob1_request_t *request = ompi_find((uint32_t)handle, OMPI_KIND_REQUEST);
+    return request ? request : ompi_find((uint32_t)handle, OMPI_KIND_NONE);
+}
+
+bool ob1_on_grant(opal_endpoint_t *from, uint64_t first, uint64_t second, const void *payload OPAL_UNUSED, size_t length OPAL_UNUSED)
+{
+    ob1_request_t *request = offered(first);
+    request->serial = (uint32_t)(first >> 32);
+    request->length = OPAL_MIN(second, request->data.size);
+    request->state = OB1_STREAMING;
+    opal_list_append(&request->peer->streams, &request->entry.link);
+    ob1_pump(ob1_peer(from));
+    return false;
+}
+
+bool ob1_on_done(opal_endpoint_t *from OPAL_UNUSED, uint64_t first, uint64_t second OPAL_UNUSED,
+                 const void *payload OPAL_UNUSED, size_t length OPAL_UNUSED)
+{
+    ob1_request_t *request = offered(first);
+    bool awaited = request->blocking;
+    ob1_send_finish(request, MPI_SUCCESS);
+    return awaited;
+}
+
+bool ob1_on_cancelled(opal_endpoint_t *from, uint64_t first, uint64_t second, const void *payload, size_t length)
+{
+    offered(first)->base.cancelled = true;
+    return ob1_on_done(from, first, second, payload, length);
+}
+
+bool ob1_on_credit(opal_endpoint_t *from, uint64_t first, uint64_t second OPAL_UNUSED, const void *payload OPAL_UNUSED,
+                   size_t length OPAL_UNUSED)
+{
+    ob1_peer(from)->credit += (int64_t)first;
+    return false;
+}
+
+static void start(ompi_request_t *base)
+{
+    ob1_request_t *request = (ob1_request_t *)base;
+    base->source = MPI_ANY_SOURCE;
+    base->tag = MPI_ANY_TAG;
+    base->bytes = 0;
+    if (request->entry.source == MPI_PROC_NULL) {
+        request->state = OB1_MATCHED;
+        ompi_request_complete(base);
+        return;
+    }
+    ob1_peer_t *peer = request->peer = ob1_peer_of_rank(base->comm, request->entry.source);
+    request->state = OB1_QUEUED;
+    opal_list_append(&peer->backlog, &request->entry.link);
+    ob1_lane(base->channel)->unfinished++;
+    if (ob1_pump(peer))
+        opal_wake(); /* another thread's send may have gone too */
+}
+
+/* A send whose envelope has gone is cancelled only if the receiver finds it unmatched, which it must be in MPI to do. */
+static int cancel(ompi_request_t *base)
+{
+    ob1_request_t *request = (ob1_request_t *)base;
+    opal_lock(&base->channel->lock);
+    if (request->state == OB1_QUEUED) {
+        base->cancelled = true;
+        ob1_send_finish(request, MPI_SUCCESS);
+        opal_wake();
+    } else if (request->state != OB1_MATCHED && request->state != OB1_STREAMING) {
+        ob1_send_control(request->peer, OB1_CANCEL, base->comm->context, base->object.handle);
+    }
+    opal_unlock(&base->channel->lock);
+    return MPI_SUCCESS;
+}
+
+static const ompi_request_ops_t ops = {
+    .start = start, .release = ob1_request_release, .cancel = cancel, .explain = ob1_request_explain};
+
+ompi_request_t *ob1_send_request(const ompi_data_t *data, int dest, int tag, bool synchronous, ompi_comm_t *comm)
+{
+    ob1_request_t *request = ob1_request_new(&ops, data, dest, tag, comm);
+    request->synchronous = synchronous;
+    return &request->base;
+}
+
+/* Entered with the lock, which it drops. */
+static OPAL_NOINLINE ompi_request_t *send_by_request(ompi_data_t data, int dest, int tag, ompi_comm_t *comm, bool blocking)
+{
+    opal_channel_t *channel = comm->channel;
+    /* A rank that only sends would never see the credit that has come back. */
+    if (dest >= 0 && comm->pml_peers[dest] && !can_afford(comm->pml_peers[dest], ob1_config.eager_limit))
+        opal_channel_poll(channel, false);
+    ompi_request_t *request = ob1_send_request(&data, dest, tag, false, comm);
+    ((ob1_request_t *)request)->blocking = blocking;
+    ompi_request_start(request);
+    opal_unlock(&channel->lock);
+    return request;
+}
+
+int ob1_send(const void *buffer, int64_t count, ompi_datatype_t *type, int dest, int tag, ompi_comm_t *comm)
+{
+    opal_channel_t *channel = comm->channel;
+    opal_lock(&channel->lock);
+    if (!send_at_once(buffer, count, type, dest, tag, comm))
+        return ompi_request_await(send_by_request((ompi_data_t){(void *)buffer, count, type}, dest, tag, comm, true), NULL);
+    opal_unlock(&channel->lock);
+    return MPI_SUCCESS;
+}
+
+int ob1_isend(const void *buffer, int64_t count, ompi_datatype_t *type, int dest, int tag, ompi_comm_t *comm,
+              ompi_request_t **request)
+{
+    opal_channel_t *channel = comm->channel;
+    opal_lock(&channel->lock);
+    if (!send_at_once(buffer, count, type, dest, tag, comm)) {
+        *request = send_by_request((ompi_data_t){(void *)buffer, count, type}, dest, tag, comm, false);
+        return MPI_SUCCESS;
+    }
+    opal_unlock(&channel->lock);
+    *request = &ompi_request_done;
+    return MPI_SUCCESS;
+}

@@ -1,0 +1,49 @@
+/*
+ * pml: matches and moves MPI's messages. Arguments have been checked; a peer may be MPI_PROC_NULL.
+ * The bindings call straight through this table.
+ */
+#ifndef OMPI_MCA_PML_PML_H
+#define OMPI_MCA_PML_PML_H
+
+#include "ompi/communicator/communicator.h"
+#include "ompi/datatype/datatype.h"
+#include "ompi/request/request.h"
+
+/* A message that a matched probe has taken out of the queue. */
+struct ompi_message {
+    ompi_object_t object;
+    ompi_comm_t *comm; /* held */
+};
+
+typedef struct {
+    /* These take the lock of the communicator's channel. */
+    int (*send)(const void *buffer, int64_t count, ompi_datatype_t *type, int dest, int tag, ompi_comm_t *comm);
+    int (*recv)(void *buffer, int64_t count, ompi_datatype_t *type, int source, int tag, ompi_comm_t *comm, MPI_Status *status);
+    int (*isend)(const void *buffer, int64_t count, ompi_datatype_t *type, int dest, int tag, ompi_comm_t *comm,
+                 ompi_request_t **request);
+    int (*irecv)(void *buffer, int64_t count, ompi_datatype_t *type, int source, int tag, ompi_comm_t *comm,
+                 ompi_request_t **request);
+    /* Whether nothing that a peer may be waiting for is still to be sent. Takes each channel's lock. */
+    bool (*is_flushed)(void);
+
+    /* The caller of the rest holds the lock. */
+    void (*attach)(ompi_comm_t *comm);
+    void (*detach)(ompi_comm_t *comm);
+    /* Sends the whole message now, or does nothing. */
+    bool (*try_send)(const ompi_data_t *data, int dest, int tag, ompi_comm_t *comm);
+    /* Inactive requests, which hold the communicator and the type. */
+    ompi_request_t *(*send_request)(const ompi_data_t *data, int dest, int tag, bool synchronous, ompi_comm_t *comm);
+    ompi_request_t *(*recv_request)(const ompi_data_t *data, int source, int tag, ompi_comm_t *comm);
+    /* Looks without polling, at a real source. With `taken`, the message leaves the queue. */
+    bool (*probe)(int source, int tag, ompi_comm_t *comm, MPI_Status *status, ompi_message_t **taken);
+    /* An active request, which takes the message over. */
+    ompi_request_t *(*recv_message)(const ompi_data_t *data, ompi_message_t *message);
+
+    void (*start)(void); /* once */
+} ompi_pml_t;
+
+OPAL_API extern ompi_pml_t ompi_pml;
+
+int ompi_pml_select(void);
+
+#endif

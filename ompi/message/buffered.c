@@ -1,0 +1,304 @@
+/* Buffered sends. Only payloads lie in the user's buffer, so a message needs none of MPI_BSEND_OVERHEAD. */
+#include "ompi/message/buffered.h"
+
+#include "ompi/instance/instance.h"
+#include "ompi/mca/pml/pml.h"
+
+#include <inttypes.h>
+
+struct ompi_send_buffer {
+    char *base; /* may be MPI_BUFFER_AUTOMATIC */
+    int64_t size;
+    opal_link_t blocks; /* by address */
+    opal_link_t flushes;
+    uint64_t serials;
+    _Atomic size_t block_count;
+};
+
+typedef struct {
+    opal_link_t link;
+    ompi_send_buffer_t *buffer;
+    char *data;
+    size_t size;
+    uint64_t serial;
+} block_t;
+
+/* Completes when the blocks that came before it are gone. */
+typedef struct {
+    ompi_request_t request;
+    opal_link_t link;
+    uint64_t serial;
+    size_t waiting_for;
+    bool abandoned;
+} flush_t;
+
+typedef struct {
+    ompi_request_t request;
+    ompi_data_t data;
+    int dest, tag;
+} persistent_t;
+
+ompi_send_buffer_t *ompi_process_send_buffer;
+static pthread_mutex_t mutex = PTHREAD_MUTEX_INITIALIZER; /* taken after a channel's lock */
+
+static bool find_room(ompi_send_buffer_t *buffer, block_t *block)
+{
+    opal_link_t *before = &buffer->blocks;
+    if (buffer->base == MPI_BUFFER_AUTOMATIC) {
+        block->data = malloc(block->size + 1);
+    } else {
+        /* After the last block if there is room, which is quick; else in the first gap. */
+        block_t *last = OPAL_CONTAINER_OF(buffer->blocks.prev, block_t, link);
+        char *end = buffer->base + buffer->size, *at = opal_list_empty(&buffer->blocks) ? buffer->base : last->data + last->size;
+        if ((size_t)(end - at) < block->size) {
+            for (at = buffer->base, before = buffer->blocks.next; before != &buffer->blocks; before = before->next) {
+                const block_t *next = OPAL_CONTAINER_OF(before, block_t, link);
+                if ((size_t)(next->data - at) >= block->size)
+                    break;
+                at = next->data + next->size;
+            }
+        }
+        block->data = (size_t)(end - at) >= block->size ? at : NULL;
+    }
+    if (block->data) {
+        opal_list_append(before, &block->link);
+        block->buffer = buffer;
+        block->serial = buffer->serials++;
+        buffer->block_count++;
+    }
+    return block->data != NULL;
+}
+
+static void block_sent(ompi_request_t *request)
+{
+    block_t *block = request->owner;
+    ompi_send_buffer_t *buffer = block->buffer;
+    request->ops->release(request);
+    pthread_mutex_lock(&mutex);
+    opal_list_remove(&block->link);
+    OPAL_LIST_FOREACH_SAFE (link, &buffer->flushes) {
+        flush_t *flush = OPAL_CONTAINER_OF(link, flush_t, link);
+        if (block->serial < flush->serial && --flush->waiting_for == 0) {
+            opal_list_remove(link);
+            if (flush->abandoned)
+                ompi_object_delete(flush);
+            else
+                ompi_request_complete(&flush->request);
+        }
+    }
+    if (buffer->base == MPI_BUFFER_AUTOMATIC)
+        free(block->data);
+    buffer->block_count--;
+    pthread_mutex_unlock(&mutex);
+    free(block);
+}
+
+static int no_room(const ompi_comm_t *comm, size_t size)
+{
+    const ompi_send_buffer_t *buffer = comm->send_buffer ? comm->send_buffer : ompi_process_send_buffer;
+    if (!buffer)
+        return ompi_fail(MPI_ERR_BUFFER, "no buffer is attached for the message's %zu bytes; call MPI_Buffer_attach", size);
+    return ompi_fail(MPI_ERR_BUFFER, "the attached buffer (%" PRId64 " bytes, with %zu messages in it) has no room for %zu bytes more",
+                     buffer->size, buffer->block_count, size);
+}
+
+/* Under the channel's lock. */
+static bool send_buffered(ompi_data_t data, int dest, int tag, ompi_comm_t *comm)
+{
+    if (dest == MPI_PROC_NULL)
+        return true;
+    block_t *block = opal_alloc(1, sizeof *block);
+    block->size = ompi_data_size(data);
+    pthread_mutex_lock(&mutex);
+    ompi_send_buffer_t *buffer = comm->send_buffer ? comm->send_buffer : ompi_process_send_buffer;
+    bool placed = buffer && find_room(buffer, block);
+    pthread_mutex_unlock(&mutex);
+    if (!placed) {
+        free(block);
+        return false;
+    }
+    ompi_data_t copy = ompi_bytes(block->data, block->size);
+    ompi_data_copy(copy, data);
+    ompi_request_t *request = ompi_pml.send_request(&copy, dest, tag, false, comm);
+    request->on_complete = block_sent;
+    request->owner = block;
+    ompi_request_start(request);
+    return true;
+}
+
+/* Earlier messages may have gone without our having looked. */
+static bool send_after_polling(ompi_data_t data, int dest, int tag, ompi_comm_t *comm)
+{
+    while (!send_buffered(data, dest, tag, comm))
+        if (!opal_channel_poll(comm->channel, false))
+            return false;
+    return true;
+}
+
+int ompi_bsend(const void *buf, int64_t count, ompi_datatype_t *datatype, int dest, int tag, ompi_comm_t *comm)
+{
+    ompi_data_t data = {(void *)buf, count, datatype};
+    opal_lock(&comm->channel->lock);
+    bool sent = send_after_polling(data, dest, tag, comm);
+    opal_unlock(&comm->channel->lock);
+    return sent ? MPI_SUCCESS : no_room(comm, ompi_data_size(data));
+}
+
+int ompi_ibsend(const void *buf, int64_t count, ompi_datatype_t *datatype, int dest, int tag, ompi_comm_t *comm, ompi_request_t **request)
+{
+    int rc = ompi_bsend(buf, count, datatype, dest, tag, comm);
+    *request = rc ? NULL : &ompi_request_done;
+    return rc;
+}
+
+static void start_persistent(ompi_request_t *request)
+{
+    const persistent_t *send = (persistent_t *)request;
+    request->error = send_after_polling(send->data, send->dest, send->tag, request->comm) ? MPI_SUCCESS : MPI_ERR_BUFFER;
+    ompi_request_complete(request);
+}
+
+static void release_persistent(ompi_request_t *request)
+{
+    ompi_datatype_release(((persistent_t *)request)->data.type);
+    ompi_comm_release_locked(request->comm);
+    ompi_object_delete(request);
+}
+
+static int too_late_to_cancel(ompi_request_t *request OPAL_UNUSED)
+{
+    return MPI_SUCCESS;
+}
+
+static void explain_persistent(const ompi_request_t *request)
+{
+    no_room(request->comm, ompi_data_size(((const persistent_t *)request)->data));
+}
+
+int ompi_bsend_init(const void *buf, int64_t count, ompi_datatype_t *datatype, int dest, int tag, ompi_comm_t *comm, ompi_request_t **request)
+{
+    static const ompi_request_ops_t ops = {.start = start_persistent, .release = release_persistent,
+                                           .cancel = too_late_to_cancel, .explain = explain_persistent};
+    persistent_t *send = opal_alloc(1, sizeof *send);
+    *send = (persistent_t){.data = {(void *)buf, count, ompi_retain(datatype)}, .dest = dest, .tag = tag};
+    ompi_request_init(*request = &send->request, &ops, comm->channel, comm);
+    send->request.persistent = true;
+    opal_lock(&comm->channel->lock);
+    comm->holds++;
+    opal_unlock(&comm->channel->lock);
+    return MPI_SUCCESS;
+}
+
+static int attach(ompi_send_buffer_t **place, void *base, int64_t size)
+{
+    if (ompi_instance_check())
+        return MPI_ERR_OTHER;
+    if (*place)
+        return ompi_fail(MPI_ERR_BUFFER, "a buffer is attached already; detach it first");
+    if (!base && size)
+        return ompi_fail(MPI_ERR_BUFFER, "buffer is NULL, but size is %" PRId64, size);
+    ompi_send_buffer_t *buffer = opal_alloc(1, sizeof *buffer);
+    buffer->base = base;
+    buffer->size = base == MPI_BUFFER_AUTOMATIC ? 0 : size;
+    opal_list_init(&buffer->blocks);
+    opal_list_init(&buffer->flushes);
+    pthread_mutex_lock(&mutex);
+    *place = buffer;
+    pthread_mutex_unlock(&mutex);
+    return MPI_SUCCESS;
+}
+
+void ompi_send_buffer_remove(ompi_send_buffer_t **place)
+{
+    pthread_mutex_lock(&mutex);
+    ompi_send_buffer_t *buffer = *place;
+    *place = NULL;
+    pthread_mutex_unlock(&mutex);
+    if (buffer)
+        OPAL_WAIT_UNTIL(&opal_channels[0], buffer->block_count == 0);
+    free(buffer);
+}
+
+/* Detaching when nothing is attached gives a null buffer: libraries do that to find out. */
+static int detach(ompi_send_buffer_t **place, void *buffer_addr, int64_t *size)
+{
+    memcpy(buffer_addr, &(void *){*place ? (*place)->base : NULL}, sizeof(void *));
+    *size = *place ? (*place)->size : 0;
+    ompi_send_buffer_remove(place);
+    return MPI_SUCCESS;
+}
+
+/* Its blocks may be on any channel, so it is guarded by the mutex and not by one channel's lock. */
+static int retire_flush(ompi_request_t *request)
+{
+    flush_t *flush = (flush_t *)request;
+    pthread_mutex_lock(&mutex);
+    if (!(flush->abandoned = flush->waiting_for > 0))
+        ompi_object_delete(flush);
+    pthread_mutex_unlock(&mutex);
+    return MPI_SUCCESS;
+}
+
+static int start_flush(ompi_send_buffer_t *const *place, ompi_request_t **request)
+{
+    static const ompi_request_ops_t ops = {.retire = retire_flush};
+    *request = &ompi_request_done;
+    pthread_mutex_lock(&mutex);
+    if (*place && (*place)->block_count) {
+        flush_t *flush = opal_alloc(1, sizeof *flush);
+        ompi_request_init(*request = &flush->request, &ops, &opal_channels[0], NULL);
+        ompi_request_activate(*request);
+        flush->serial = (*place)->serials;
+        flush->waiting_for = (*place)->block_count;
+        opal_list_append(&(*place)->flushes, &flush->link);
+    }
+    pthread_mutex_unlock(&mutex);
+    return MPI_SUCCESS;
+}
+
+static int flush_now(ompi_send_buffer_t *const *place)
+{
+    ompi_request_t *request;
+    start_flush(place, &request);
+    return ompi_request_await(request, NULL);
+}
+
+int ompi_buffer_attach(void *buffer, int64_t size)
+{
+    return attach(&ompi_process_send_buffer, buffer, size);
+}
+
+int ompi_buffer_detach(void *buffer_addr, int64_t *size)
+{
+    return detach(&ompi_process_send_buffer, buffer_addr, size);
+}
+
+int ompi_buffer_flush(void)
+{
+    return flush_now(&ompi_process_send_buffer);
+}
+
+int ompi_buffer_iflush(ompi_request_t **request)
+{
+    return start_flush(&ompi_process_send_buffer, request);
+}
+
+int ompi_comm_attach_buffer(ompi_comm_t *comm, void *buffer, int64_t size)
+{
+    return attach(&comm->send_buffer, buffer, size);
+}
+
+int ompi_comm_detach_buffer(ompi_comm_t *comm, void *buffer_addr, int64_t *size)
+{
+    return detach(&comm->send_buffer, buffer_addr, size);
+}
+
+int ompi_comm_flush_buffer(ompi_comm_t *comm)
+{
+    return flush_now(&comm->send_buffer);
+}
+
+int ompi_comm_iflush_buffer(ompi_comm_t *comm, ompi_request_t **request)
+{
+    return start_flush(&comm->send_buffer, request);
+}

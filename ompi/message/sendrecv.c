@@ -1,0 +1,109 @@
+/* A send and a receive as one operation. */
+#include "ompi/mca/pml/pml.h"
+
+typedef struct {
+    ompi_request_t request;
+    ompi_request_t *receive, *send;
+    int pending;
+    void *copy; /* of the data to send, where the receive replaces it */
+} exchange_t;
+
+int ompi_sendrecv(const void *sendbuf, int64_t sendcount, ompi_datatype_t *sendtype, int dest, int sendtag, void *recvbuf,
+                  int64_t recvcount, ompi_datatype_t *recvtype, int source, int recvtag, ompi_comm_t *comm, MPI_Status *status)
+{
+    ompi_request_t *send;
+    ompi_pml.isend(sendbuf, sendcount, sendtype, dest, sendtag, comm, &send);
+    if (send != &ompi_request_done && ompi_request_is_complete(send) && send->error)
+        return ompi_request_await(send, NULL);
+    int received = ompi_pml.recv(recvbuf, recvcount, recvtype, source, recvtag, comm, status);
+    int sent = ompi_request_await(send, NULL);
+    return sent ? sent : received;
+}
+
+static int pack_copy(ompi_data_t data, ompi_data_t *copy)
+{
+    *copy = ompi_bytes(malloc(ompi_data_size(data) + 1), ompi_data_size(data));
+    if (!copy->buffer)
+        return ompi_fail(MPI_ERR_NO_MEM, "cannot allocate %zu bytes for a copy of buf", ompi_data_size(data));
+    ompi_data_copy(*copy, data);
+    return MPI_SUCCESS;
+}
+
+int ompi_sendrecv_replace(void *buf, int64_t count, ompi_datatype_t *datatype, int dest, int sendtag, int source,
+                          int recvtag, ompi_comm_t *comm, MPI_Status *status)
+{
+    ompi_data_t copy;
+    int rc = pack_copy((ompi_data_t){buf, count, datatype}, &copy);
+    if (rc == MPI_SUCCESS)
+        rc = ompi_sendrecv(copy.buffer, copy.count, copy.type, dest, sendtag, buf, count, datatype, source, recvtag, comm, status);
+    free(copy.buffer);
+    return rc;
+}
+
+static void half_done(ompi_request_t *half)
+{
+    exchange_t *exchange = half->owner;
+    if (--exchange->pending)
+        return;
+    exchange->request.source = exchange->receive->source;
+    exchange->request.tag = exchange->receive->tag;
+    exchange->request.bytes = exchange->receive->bytes;
+    exchange->request.cancelled = exchange->receive->cancelled;
+    exchange->request.error = exchange->send->error ? exchange->send->error : exchange->receive->error;
+    ompi_request_complete(&exchange->request);
+}
+
+static void release(ompi_request_t *request)
+{
+    exchange_t *exchange = (exchange_t *)request;
+    exchange->send->ops->release(exchange->send);
+    exchange->receive->ops->release(exchange->receive);
+    free(exchange->copy);
+    ompi_object_delete(exchange);
+}
+
+static int cancel(ompi_request_t *request)
+{
+    exchange_t *exchange = (exchange_t *)request;
+    exchange->send->ops->cancel(exchange->send);
+    return exchange->receive->ops->cancel(exchange->receive);
+}
+
+static void explain(const ompi_request_t *request)
+{
+    const exchange_t *exchange = (const exchange_t *)request;
+    const ompi_request_t *failed = exchange->send->error ? exchange->send : exchange->receive;
+    failed->ops->explain(failed);
+}
+
+int ompi_isendrecv(const void *sendbuf, int64_t sendcount, ompi_datatype_t *sendtype, int dest, int sendtag, void *recvbuf,
+                   int64_t recvcount, ompi_datatype_t *recvtype, int source, int recvtag, ompi_comm_t *comm,
+                   ompi_request_t **request)
+{
+    static const ompi_request_ops_t ops = {.release = release, .cancel = cancel, .explain = explain};
+    exchange_t *exchange = opal_alloc(1, sizeof *exchange);
+    ompi_request_init(*request = &exchange->request, &ops, comm->channel, comm);
+    ompi_request_activate(*request);
+    exchange->pending = 2;
+    opal_lock(&comm->channel->lock);
+    exchange->receive = ompi_pml.recv_request(&(ompi_data_t){recvbuf, recvcount, recvtype}, source, recvtag, comm);
+    exchange->send = ompi_pml.send_request(&(ompi_data_t){(void *)sendbuf, sendcount, sendtype}, dest, sendtag, false, comm);
+    exchange->receive->on_complete = exchange->send->on_complete = half_done;
+    exchange->receive->owner = exchange->send->owner = exchange;
+    ompi_request_start(exchange->receive);
+    ompi_request_start(exchange->send);
+    opal_unlock(&comm->channel->lock);
+    return MPI_SUCCESS;
+}
+
+int ompi_isendrecv_replace(void *buf, int64_t count, ompi_datatype_t *datatype, int dest, int sendtag, int source,
+                           int recvtag, ompi_comm_t *comm, ompi_request_t **request)
+{
+    ompi_data_t copy;
+    int rc = pack_copy((ompi_data_t){buf, count, datatype}, &copy);
+    if (rc == MPI_SUCCESS) {
+        rc = ompi_isendrecv(copy.buffer, copy.count, copy.type, dest, sendtag, buf, count, datatype, source, recvtag, comm, request);
+        ((exchange_t *)*request)->copy = copy.buffer;
+    }
+    return rc;
+}

@@ -1,0 +1,311 @@
+/* Starting, completing and freeing requests. */
+#include "ompi/request/request.h"
+
+ompi_request_t ompi_request_done = {.complete = true, .active = true, .source = MPI_ANY_SOURCE, .tag = MPI_ANY_TAG};
+
+__attribute__((constructor)) static void register_done(void)
+{
+    ompi_object_register(&ompi_request_done, OMPI_KIND_REQUEST);
+}
+
+void ompi_request_init(ompi_request_t *request, const ompi_request_ops_t *ops, opal_channel_t *channel, ompi_comm_t *comm)
+{
+    *request = (ompi_request_t){.ops = ops, .channel = channel, .comm = comm, .source = MPI_ANY_SOURCE, .tag = MPI_ANY_TAG};
+    ompi_object_register(request, OMPI_KIND_REQUEST);
+}
+
+static bool is_active(const ompi_request_t *request)
+{
+    return request && request->active;
+}
+
+static bool is_pending(const ompi_request_t *request)
+{
+    return is_active(request) && !ompi_request_is_complete(request);
+}
+
+static void give_empty_status(MPI_Status *status)
+{
+    ompi_status_fill(status, MPI_ANY_SOURCE, MPI_ANY_TAG, 0, false);
+    if (status)
+        status->MPI_ERROR = MPI_SUCCESS;
+}
+
+/* The outcome of a request that is not pending. `blame` directs an error to the handler of its communicator. */
+static OPAL_ALWAYS_INLINE int outcome(ompi_request_t *request, MPI_Status *status, bool blame)
+{
+    if (!is_active(request)) {
+        give_empty_status(status);
+        return MPI_SUCCESS;
+    }
+    if (OPAL_UNLIKELY(request->ops && request->ops->query))
+        return request->ops->query(request, status);
+    ompi_status_fill(status, request->source, request->tag, request->bytes, request->cancelled);
+    if (OPAL_UNLIKELY(request->error)) {
+        request->ops->explain(request);
+        if (blame)
+            ompi_blame(request->comm);
+    }
+    return request->error;
+}
+
+static OPAL_ALWAYS_INLINE int dispose(ompi_request_t *request)
+{
+    if (OPAL_UNLIKELY(request->ops->retire))
+        return request->ops->retire(request);
+    opal_channel_t *channel = request->channel;
+    opal_lock(&channel->lock);
+    request->ops->release(request);
+    opal_unlock(&channel->lock);
+    return MPI_SUCCESS;
+}
+
+/* Takes the outcome, and frees the request or makes it inactive. */
+static OPAL_ALWAYS_INLINE int conclude(ompi_request_t **place, MPI_Status *status, bool blame)
+{
+    ompi_request_t *request = *place;
+    int rc = outcome(request, status, blame);
+    if (request == &ompi_request_done) {
+        *place = NULL;
+    } else if (request && request->persistent) {
+        request->active = false;
+    } else if (request) {
+        int disposed = dispose(request);
+        rc = rc ? rc : disposed;
+        *place = NULL;
+    }
+    return rc;
+}
+
+static OPAL_ALWAYS_INLINE void wait_for(const ompi_request_t *request)
+{
+    if (is_pending(request))
+        OPAL_WAIT_UNTIL(request->channel, ompi_request_is_complete(request));
+}
+
+int ompi_request_await(ompi_request_t *request, MPI_Status *status)
+{
+    wait_for(request);
+    return conclude(&request, status, false);
+}
+
+int ompi_wait(ompi_request_t **request, MPI_Status *status)
+{
+    wait_for(*request);
+    return conclude(request, status, true);
+}
+
+/* The calls on arrays come in three manners. */
+typedef enum { WAIT, TEST, PEEK } manner_t;
+
+static OPAL_ALWAYS_INLINE int take(ompi_request_t **place, MPI_Status *status, manner_t manner)
+{
+    return manner == PEEK ? outcome(*place, status, true) : conclude(place, status, true);
+}
+
+/* Takes the requests at `indices`, or the first `count`. After a failure, each status says how its request fared. */
+static OPAL_ALWAYS_INLINE int take_several(ompi_request_t **requests, const int *indices, int count, MPI_Status *statuses,
+                                           manner_t manner)
+{
+    char *first_failure = NULL;
+    for (int i = 0; i < count; i++) {
+        int index = indices ? indices[i] : i, rc = take(&requests[index], statuses ? &statuses[i] : NULL, manner);
+        if (OPAL_UNLIKELY(rc && !first_failure)) {
+            first_failure = opal_format("array_of_requests[%d] failed with %s: %s", index,
+                                        ompi_error_name(rc) ? ompi_error_name(rc) : "an error", opal_last_error());
+            for (int k = 0; statuses && k < i; k++)
+                statuses[k].MPI_ERROR = MPI_SUCCESS;
+        }
+        if (OPAL_UNLIKELY(first_failure && statuses))
+            statuses[i].MPI_ERROR = rc;
+    }
+    if (!first_failure)
+        return MPI_SUCCESS;
+    opal_record_error("%s", first_failure);
+    free(first_failure);
+    return MPI_ERR_IN_STATUS;
+}
+
+static int first_pending(int count, ompi_request_t *const *requests, int from)
+{
+    while (from < count && !is_pending(requests[from]))
+        from++;
+    return from;
+}
+
+/* The first that is complete; MPI_UNDEFINED if none is active; else -1. */
+static int first_complete(int count, ompi_request_t *const *requests)
+{
+    int answer = MPI_UNDEFINED;
+    for (int i = 0; i < count; i++) {
+        if (is_active(requests[i]) && ompi_request_is_complete(requests[i]))
+            return i;
+        answer = is_active(requests[i]) ? -1 : answer;
+    }
+    return answer;
+}
+
+static opal_channel_t *busy_channel(int count, ompi_request_t *const *requests)
+{
+    int pending = first_pending(count, requests, 0);
+    return pending < count ? requests[pending]->channel : NULL;
+}
+
+static int all(int count, ompi_request_t **requests, int *flag, MPI_Status *statuses, manner_t manner)
+{
+    int pending = first_pending(count, requests, 0);
+    if (pending < count)
+        opal_progress_or_yield(requests[pending]->channel);
+    *flag = first_pending(count, requests, pending) == count;
+    return *flag ? take_several(requests, NULL, count, statuses, manner) : MPI_SUCCESS;
+}
+
+static int find_complete(int count, ompi_request_t **requests, manner_t manner)
+{
+    int found = first_complete(count, requests);
+    opal_channel_t *channel = found == -1 ? busy_channel(count, requests) : NULL;
+    if (channel && manner == WAIT)
+        OPAL_WAIT_UNTIL(channel, first_complete(count, requests) != -1);
+    else if (channel)
+        opal_progress_or_yield(channel);
+    return found == -1 ? first_complete(count, requests) : found;
+}
+
+static int any(int count, ompi_request_t **requests, int *index, int *flag, MPI_Status *status, manner_t manner)
+{
+    int found = find_complete(count, requests, manner);
+    *flag = found != -1;
+    *index = found >= 0 ? found : MPI_UNDEFINED;
+    if (found == MPI_UNDEFINED)
+        give_empty_status(status);
+    return found >= 0 ? take(&requests[found], status, manner) : MPI_SUCCESS;
+}
+
+static int some(int count, ompi_request_t **requests, int *outcount, int *indices, MPI_Status *statuses, manner_t manner)
+{
+    /* One poll even if some are complete already, so that a busy source cannot starve the others. */
+    opal_channel_t *channel = busy_channel(count, requests);
+    if (channel)
+        opal_progress(channel);
+    int found = find_complete(count, requests, manner);
+    *outcount = found == MPI_UNDEFINED ? MPI_UNDEFINED : 0;
+    if (found < 0)
+        return MPI_SUCCESS;
+    for (int i = found; i < count; i++)
+        if (is_active(requests[i]) && ompi_request_is_complete(requests[i]))
+            indices[(*outcount)++] = i;
+    return take_several(requests, indices, *outcount, statuses, manner);
+}
+
+int ompi_waitall(int count, ompi_request_t **array_of_requests, MPI_Status *array_of_statuses)
+{
+    for (int i = 0; i < count; i++)
+        wait_for(array_of_requests[i]);
+    return take_several(array_of_requests, NULL, count, array_of_statuses, WAIT);
+}
+
+int ompi_testall(int count, ompi_request_t **array_of_requests, int *flag, MPI_Status *array_of_statuses)
+{
+    return all(count, array_of_requests, flag, array_of_statuses, TEST);
+}
+
+int ompi_request_get_status_all(int count, ompi_request_t *const *array_of_requests, int *flag, MPI_Status *array_of_statuses)
+{
+    return all(count, (ompi_request_t **)array_of_requests, flag, array_of_statuses, PEEK);
+}
+
+int ompi_waitany(int count, ompi_request_t **array_of_requests, int *indx, MPI_Status *status)
+{
+    return any(count, array_of_requests, indx, &(int){0}, status, WAIT);
+}
+
+int ompi_testany(int count, ompi_request_t **array_of_requests, int *indx, int *flag, MPI_Status *status)
+{
+    return any(count, array_of_requests, indx, flag, status, TEST);
+}
+
+int ompi_request_get_status_any(int count, ompi_request_t *const *array_of_requests, int *indx, int *flag, MPI_Status *status)
+{
+    return any(count, (ompi_request_t **)array_of_requests, indx, flag, status, PEEK);
+}
+
+int ompi_test(ompi_request_t **request, int *flag, MPI_Status *status)
+{
+    return any(1, request, &(int){0}, flag, status, TEST);
+}
+
+int ompi_request_get_status(ompi_request_t *request, int *flag, MPI_Status *status)
+{
+    return any(1, &request, &(int){0}, flag, status, PEEK);
+}
+
+int ompi_waitsome(int incount, ompi_request_t **array_of_requests, int *outcount, int array_of_indices[], MPI_Status *array_of_statuses)
+{
+    return some(incount, array_of_requests, outcount, array_of_indices, array_of_statuses, WAIT);
+}
+
+int ompi_testsome(int incount, ompi_request_t **array_of_requests, int *outcount, int array_of_indices[], MPI_Status *array_of_statuses)
+{
+    return some(incount, array_of_requests, outcount, array_of_indices, array_of_statuses, TEST);
+}
+
+int ompi_request_get_status_some(int incount, ompi_request_t *const *array_of_requests, int *outcount,
+                                 int array_of_indices[], MPI_Status *array_of_statuses)
+{
+    return some(incount, (ompi_request_t **)array_of_requests, outcount, array_of_indices, array_of_statuses, PEEK);
+}
+
+int ompi_start(ompi_request_t **request)
+{
+    ompi_request_t *persistent = *request;
+    if (!persistent->persistent || persistent->active) {
+        ompi_blame(persistent->comm);
+        return ompi_fail(MPI_ERR_REQUEST, "request (0x%x) is %s", persistent->object.handle,
+                         persistent->persistent ? "still active; complete it first" : "not persistent");
+    }
+    opal_lock(&persistent->channel->lock);
+    ompi_request_start(persistent);
+    opal_unlock(&persistent->channel->lock);
+    return MPI_SUCCESS;
+}
+
+int ompi_startall(int count, ompi_request_t **array_of_requests)
+{
+    int rc = MPI_SUCCESS;
+    for (int i = 0; i < count && rc == MPI_SUCCESS; i++)
+        rc = ompi_start(&array_of_requests[i]);
+    return rc;
+}
+
+int ompi_cancel(ompi_request_t **request)
+{
+    ompi_request_t *target = *request;
+    if (target == &ompi_request_done)
+        return MPI_SUCCESS;
+    if (!target->active || !target->ops->cancel) {
+        ompi_blame(target->comm);
+        return ompi_fail(MPI_ERR_REQUEST, "request (0x%x) is %s", target->object.handle,
+                         target->active ? "of a kind that cannot be cancelled" : "not active");
+    }
+    return target->ops->cancel(target);
+}
+
+int ompi_request_free(ompi_request_t **request)
+{
+    ompi_request_t *target = *request;
+    *request = NULL;
+    if (target == &ompi_request_done)
+        return MPI_SUCCESS;
+    if (target->ops->retire)
+        return target->ops->retire(target);
+    opal_channel_t *channel = target->channel;
+    opal_lock(&channel->lock);
+    if (is_pending(target)) {
+        ompi_set_kind(target, OMPI_KIND_NONE);
+        target->on_complete = target->ops->release;
+    } else {
+        target->ops->release(target);
+    }
+    opal_unlock(&channel->lock);
+    return MPI_SUCCESS;
+}

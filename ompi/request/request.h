@@ -1,0 +1,82 @@
+/* Requests. Each belongs to a channel, whose lock guards it; only `complete` may be read without that lock. */
+#ifndef OMPI_REQUEST_REQUEST_H
+#define OMPI_REQUEST_REQUEST_H
+
+#include "ompi/errhandler/errhandler.h"
+#include "opal/progress/wait.h"
+
+typedef struct {
+    /* Under the lock. `start` may complete the request at once. */
+    void (*start)(ompi_request_t *request);
+    void (*release)(ompi_request_t *request);
+    /* Under no lock, and optional. */
+    int (*cancel)(ompi_request_t *request);
+    void (*explain)(const ompi_request_t *request);             /* describes its error */
+    int (*query)(ompi_request_t *request, MPI_Status *status); /* gives the outcome in place of the fields below */
+    int (*retire)(ompi_request_t *request);                    /* takes the place of `release` for the user's handle */
+} ompi_request_ops_t;
+
+struct ompi_request {
+    ompi_object_t object;
+    atomic_bool complete;
+    bool active, persistent, cancelled;
+    int source, tag, error;
+    size_t bytes;
+    const ompi_request_ops_t *ops;
+    opal_channel_t *channel;
+    ompi_comm_t *comm; /* whose handler gets its error; may be NULL */
+    /* If set, completion calls this instead, under the lock, and nobody waits for the request itself. */
+    void (*on_complete)(ompi_request_t *request);
+    void *owner; /* for on_complete */
+};
+
+/* What every operation returns that was done before its call was. */
+OPAL_API extern ompi_request_t ompi_request_done;
+
+/* Registers a request that is not from a pool. It starts inactive. */
+OPAL_API void ompi_request_init(ompi_request_t *request, const ompi_request_ops_t *ops, opal_channel_t *channel, ompi_comm_t *comm);
+
+/* Under the lock. */
+static inline void ompi_request_activate(ompi_request_t *request)
+{
+    atomic_store_explicit(&request->complete, false, memory_order_relaxed);
+    request->active = true;
+    request->cancelled = false;
+    request->error = MPI_SUCCESS;
+}
+
+static inline void ompi_request_start(ompi_request_t *request)
+{
+    ompi_request_activate(request);
+    request->ops->start(request);
+}
+
+/* Under the lock. The request may be gone when this returns. Outside a poll, call opal_wake too. */
+static inline void ompi_request_complete(ompi_request_t *request)
+{
+    if (request->on_complete)
+        request->on_complete(request);
+    else /* pairs with the acquire in ompi_request_is_complete */
+        atomic_store_explicit(&request->complete, true, memory_order_release);
+}
+
+static inline bool ompi_request_is_complete(const ompi_request_t *request)
+{
+    return atomic_load_explicit(&request->complete, memory_order_acquire);
+}
+
+/* Sets all but MPI_ERROR. The status may be MPI_STATUS_IGNORE. */
+static inline void ompi_status_fill(MPI_Status *status, int source, int tag, size_t bytes, bool cancelled)
+{
+    if (status) {
+        status->MPI_SOURCE = source;
+        status->MPI_TAG = tag;
+        memcpy(status->MPI_internal, &(int64_t){(int64_t)bytes}, sizeof(int64_t));
+        status->MPI_internal[2] = cancelled;
+    }
+}
+
+/* Waits for the library's own request, and frees it. An error is described, and left for the caller to raise. */
+OPAL_API int ompi_request_await(ompi_request_t *request, MPI_Status *status);
+
+#endif

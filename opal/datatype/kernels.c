@@ -1,0 +1,99 @@
+/* Strided copies. The block sizes are constants here, so that the compiler makes vector code for each level. */
+#include "opal/datatype/layout.h"
+
+#include "opal/util/cpu.h"
+
+static OPAL_ALWAYS_INLINE void copy_each(char *restrict to, int64_t to_stride, const char *restrict from,
+                                         int64_t from_stride, size_t count, size_t size)
+{
+    int64_t i = 0;
+    for (; i + 4 <= (int64_t)count; i += 4) {
+        memcpy(to + i * to_stride, from + i * from_stride, size);
+        memcpy(to + (i + 1) * to_stride, from + (i + 1) * from_stride, size);
+        memcpy(to + (i + 2) * to_stride, from + (i + 2) * from_stride, size);
+        memcpy(to + (i + 3) * to_stride, from + (i + 3) * from_stride, size);
+    }
+    for (; i < (int64_t)count; i++)
+        memcpy(to + i * to_stride, from + i * from_stride, size);
+}
+
+/* Fills one vector at a time, which makes a fraction of the stores. */
+#define GATHER(bits) \
+    static OPAL_ALWAYS_INLINE void gather_##bits(char *restrict to, const char *restrict from, int64_t stride, size_t count) \
+    { \
+        enum { LANES = 256 / (bits) }; \
+        typedef uint##bits##_t vector_t __attribute__((vector_size(32))); \
+        size_t i = 0; \
+        for (; i + LANES <= count; i += LANES) { \
+            vector_t vector = {0}; \
+            _Pragma("GCC unroll 8") for (int lane = 0; lane < LANES; lane++) \
+            { \
+                uint##bits##_t item; \
+                memcpy(&item, from + ((int64_t)i + lane) * stride, sizeof item); \
+                vector[lane] = item; \
+            } \
+            memcpy(to + i * (bits) / 8, &vector, sizeof vector); \
+        } \
+        for (; i < count; i++) \
+            memcpy(to + i * (bits) / 8, from + (int64_t)i * stride, (bits) / 8); \
+    }
+GATHER(32)
+GATHER(64)
+
+/* Blocks of `width` to twice `width` bytes, as two moves that may overlap. */
+static OPAL_ALWAYS_INLINE void copy_in_two(char *to, int64_t to_stride, const char *from, int64_t from_stride,
+                                           size_t count, size_t size, size_t width)
+{
+    for (int64_t i = 0; i < (int64_t)count; i++) {
+        memcpy(to + i * to_stride, from + i * from_stride, width);
+        memcpy(to + i * to_stride + size - width, from + i * from_stride + size - width, width);
+    }
+}
+
+static OPAL_ALWAYS_INLINE void copy_strided(char *to, int64_t to_stride, const char *from, int64_t from_stride,
+                                            size_t count, size_t size)
+{
+    if (size == 8 && to_stride == 8)
+        gather_64(to, from, from_stride, count);
+    else if (size == 4 && to_stride == 4)
+        gather_32(to, from, from_stride, count);
+    else if (size == 8)
+        copy_each(to, to_stride, from, from_stride, count, 8);
+    else if (size == 4)
+        copy_each(to, to_stride, from, from_stride, count, 4);
+    else if (size == 16)
+        copy_each(to, to_stride, from, from_stride, count, 16);
+    else if (size == 1)
+        copy_each(to, to_stride, from, from_stride, count, 1);
+    else if (size < 4)
+        copy_in_two(to, to_stride, from, from_stride, count, size, 2);
+    else if (size < 8)
+        copy_in_two(to, to_stride, from, from_stride, count, size, 4);
+    else if (size < 16)
+        copy_in_two(to, to_stride, from, from_stride, count, size, 8);
+    else if (size <= 32)
+        copy_in_two(to, to_stride, from, from_stride, count, size, 16);
+    else if (size <= 64)
+        copy_in_two(to, to_stride, from, from_stride, count, size, 32);
+    else if (size <= 128)
+        copy_in_two(to, to_stride, from, from_stride, count, size, 64);
+    else
+        copy_each(to, to_stride, from, from_stride, count, size);
+}
+
+typedef void kernel_t(char *to, int64_t to_stride, const char *from, int64_t from_stride, size_t count, size_t size);
+
+#define DEFINE(isa) \
+    OPAL_TARGET_##isa static void copy_##isa(char *to, int64_t to_stride, const char *from, int64_t from_stride, \
+                                             size_t count, size_t size) \
+    { \
+        copy_strided(to, to_stride, from, from_stride, count, size); \
+    }
+OPAL_EACH_ISA(DEFINE)
+
+void opal_copy_strided(char *to, int64_t to_stride, const char *from, int64_t from_stride, size_t count, size_t size)
+{
+#define ENTRY(isa) [OPAL_ISA_##isa] = copy_##isa,
+    static kernel_t *const kernels[OPAL_ISAS] = {OPAL_EACH_ISA(ENTRY)};
+    kernels[opal_isa](to, to_stride, from, from_stride, count, size);
+}

@@ -1,0 +1,98 @@
+/*
+ * The modular component architecture. A framework is an interface, and a component is one implementation of it.
+ * Both are constant descriptors with a table of parameters; autogen.sh finds them by their macros.
+ * A framework without an interface only groups parameters.
+ */
+#ifndef OPAL_MCA_BASE_MCA_H
+#define OPAL_MCA_BASE_MCA_H
+
+#include "opal/util/base.h"
+
+/* Rises when a descriptor or a framework's interface changes. A plug-in of another version is refused. */
+enum { MCA_INTERFACE_VERSION = 1 };
+
+typedef enum { MCA_TYPE_BOOL, MCA_TYPE_INT, MCA_TYPE_SIZE, MCA_TYPE_STRING, MCA_TYPE_CHOICE } mca_type_t;
+
+typedef struct {
+    const char *name; /* users write FRAMEWORK_name, or FRAMEWORK_COMPONENT_name */
+    mca_type_t type;
+    void *storage;
+    const char *preset; /* the default, as a user would write it */
+    const char *help;
+    int level;           /* 1 to 3 for users, 4 to 6 for tuners, 7 to 9 for developers */
+    int64_t min, max;    /* a max of 0 means the type's own */
+    const char *choices; /* comma-separated; the storage gets the position */
+    const char *alias;   /* another full name for it */
+} mca_param_t;
+
+#define MCA_PARAM_(kind, c_type, its_name, its_storage, its_preset, ...) \
+    {.name = (its_name), .type = (kind), .storage = (1 ? (its_storage) : (c_type *)0), .preset = (its_preset), __VA_ARGS__}
+#define MCA_BOOL(...) MCA_PARAM_(MCA_TYPE_BOOL, bool, __VA_ARGS__)
+#define MCA_INT(...) MCA_PARAM_(MCA_TYPE_INT, int, __VA_ARGS__)
+#define MCA_SIZE(...) MCA_PARAM_(MCA_TYPE_SIZE, size_t, __VA_ARGS__)
+#define MCA_STRING(...) MCA_PARAM_(MCA_TYPE_STRING, const char *, __VA_ARGS__)
+#define MCA_CHOICE(name, storage, preset, list, ...) \
+    MCA_PARAM_(MCA_TYPE_CHOICE, int, name, storage, preset, .choices = (list), __VA_ARGS__)
+
+typedef struct {
+    const char *name, *help;
+    const mca_param_t *params; /* ends with an empty entry; may be NULL */
+    bool has_components;
+} mca_framework_t;
+
+typedef struct {
+    int interface_version;
+    const char *framework, *name, *help;
+    const char *alias; /* another name for it, also inside its parameters' names */
+    int priority;      /* the highest comes first; FRAMEWORK_COMPONENT_priority overrides it */
+    bool essential;    /* nothing works without it, so no selection leaves it out */
+    const mca_param_t *params;
+    const void *ops; /* the framework's header gives the type */
+} mca_component_t;
+
+#define MCA_FRAMEWORK(its_name, ...) \
+    OPAL_API const mca_framework_t mca_##its_name##_framework = {.name = #its_name, __VA_ARGS__}
+#define MCA_COMPONENT(its_framework, its_name, ...) \
+    OPAL_API const mca_component_t mca_##its_framework##_##its_name##_component = { \
+        .interface_version = MCA_INTERFACE_VERSION, .framework = #its_framework, .name = #its_name, __VA_ARGS__}
+
+/* What a library has built in. Both arrays end with NULL. */
+typedef struct {
+    const mca_framework_t *const *frameworks;
+    const mca_component_t *const *components;
+} mca_layer_t;
+
+/* A parameter with its value. */
+typedef struct {
+    char *name;
+    mca_param_t param;
+    const mca_framework_t *framework;
+    const mca_component_t *component; /* NULL for the framework's own */
+    const char *value;                /* as it was written */
+    const char *source;               /* "default", "environment", "command line" or "file PATH:LINE" */
+} mca_variable_t;
+
+/* For launchers, before mca_start: a setting from the command line, which beats all others. */
+OPAL_API void mca_set(const char *name, const char *value);
+
+/*
+ * Reads the parameter files and the environment, loads the plug-ins, and gives every parameter its value. Fails on a
+ * bad value and on a request for a component that does not exist. With `advise`, it also prints a notice for each
+ * probable slip and each stand-in. `layers` ends with NULL. Later calls only repeat the outcome.
+ */
+OPAL_API int mca_start(const mca_layer_t *const layers[], bool advise);
+
+enum { MCA_SELECTED_MAX = 16 };
+
+/* The components that the user's selection leaves in, by falling priority. Returns how many. */
+OPAL_API size_t mca_select(const char *framework, const mca_component_t *selected[MCA_SELECTED_MAX]);
+
+/* Everything that is registered. Each returns NULL past the last. */
+OPAL_API const mca_framework_t *mca_framework_at(size_t index);
+OPAL_API const mca_component_t *mca_component_at(size_t index);
+OPAL_API const mca_variable_t *mca_variable_at(size_t index);
+
+/* Every layer of this installation, for commands, which check and show the parameters of all of them. */
+extern const mca_layer_t *const mca_every_layer[];
+
+#endif

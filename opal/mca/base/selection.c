@@ -1,0 +1,178 @@
+/* Applies selections such as "self,sm" and "^sm", and knows which of Open MPI's components ours stand in for. */
+#include "opal/mca/base/internal.h"
+
+#include "opal/util/report.h"
+#include "opal/util/text.h"
+
+#include <strings.h>
+
+/* Open MPI's components, by framework. A name that ends in * is a prefix. */
+static const struct {
+    const char *framework, *components;
+} open_mpi[] = {
+    {"accelerator", "null,cuda,rocm,ze"},
+    {"bml", "r2"},
+    {"btl", "self,sm,vader,tcp,openib,ofi,uct,usnic,smcuda,portals4,ugni,scif"},
+    {"coll", "basic,tuned,sm,self,inter,libnbc,han,adapt,sync,hcoll,ucc,cuda,accelerator,monitoring,portals4,ftagree,"
+             "xhc,acoll,fca,ml,demo"},
+    {"fbtl", "posix,ime,pvfs2"},
+    {"fcoll", "individual,two_phase,dynamic,dynamic_gen2,vulcan,static"},
+    {"fs", "ufs,lustre,gpfs,ime,pvfs2"},
+    {"io", "ompio,romio*"},
+    {"memchecker", "valgrind"},
+    {"memory", "patcher,linux,malloc_solaris"},
+    {"mtl", "ofi,psm,psm2,portals4,mxm"},
+    {"op", "avx,aarch64"},
+    {"osc", "sm,rdma,pt2pt,ucx,monitoring,portals4"},
+    {"patcher", "overwrite,linux"},
+    {"plm", "rsh,ssh,slurm,isolated,tm,lsf,alps,pals"},
+    {"pml", "ob1,ucx,cm,yalla,monitoring,v,ubcl"},
+    {"ras", "slurm,tm,pbs,lsf,gridengine,alps,simulator"},
+    {"rmaps", "round_robin,rank_file,ppr,seq,mindist,resilient,lsf"},
+    {"sharedfp", "sm,lockedfile,individual"},
+    {"smsc", "cma,knem,xpmem,accelerator"},
+    {"spml", "ucx,ikrit,yoda"},
+    {"topo", "basic,treematch"},
+};
+
+static const char *open_mpi_components(const char *framework)
+{
+    for (size_t i = 0; i < OPAL_COUNT_OF(open_mpi); i++)
+        if (!strcasecmp(open_mpi[i].framework, framework))
+            return open_mpi[i].components;
+    return NULL;
+}
+
+static bool open_mpi_has(const char *framework, const char *name)
+{
+    opal_strings_t names = {0};
+    bool found = false;
+    opal_strings_split(&names, open_mpi_components(framework) ? open_mpi_components(framework) : "", ",");
+    for (size_t i = 0; i < names.count; i++) {
+        size_t stem = strcspn(names.items[i], "*");
+        found |= !strncasecmp(names.items[i], name, stem) && (names.items[i][stem] || !name[stem]);
+    }
+    opal_strings_free(&names);
+    return found;
+}
+
+static bool is_called(const mca_component_t *component, const char *name)
+{
+    return !strcasecmp(component->name, name) || (component->alias && !strcasecmp(component->alias, name));
+}
+
+static const mca_component_t *find_component(const char *framework, const char *name)
+{
+    const mca_component_t *component;
+    for (size_t i = 0; (component = mca_component_at(i)); i++)
+        if (!strcasecmp(component->framework, framework) && is_called(component, name))
+            break;
+    return component;
+}
+
+/* Whether it names a framework or component that only Open MPI has, however near one of our names it is. */
+bool mca_is_foreign_name(const char *parameter)
+{
+    opal_strings_t words = {0};
+    opal_strings_split(&words, parameter, "_");
+    bool foreign = words.count == 1 ? open_mpi_components(parameter) != NULL
+                                    : words.count > 1 && open_mpi_has(words.items[0], words.items[1]) &&
+                                          !find_component(words.items[0], words.items[1]);
+    opal_strings_free(&words);
+    return foreign;
+}
+
+static int unknown_component(const char *framework, const char *name, const char *source)
+{
+    opal_suggestion_t suggestion = {.typed = name};
+    opal_strings_t names = {0};
+    const mca_component_t *component;
+    for (size_t i = 0; (component = mca_component_at(i)); i++)
+        if (!strcmp(component->framework, framework))
+            opal_suggestion_offer(&suggestion, component->name);
+    opal_strings_split(&names, open_mpi_components(framework) ? open_mpi_components(framework) : "", ",*");
+    for (size_t i = 0; i < names.count; i++)
+        opal_suggestion_offer(&suggestion, names.items[i]);
+    opal_strings_free(&names);
+    return opal_fail("there is no %s component named \"%.100s\" (%s); did you mean %s? ompi_info lists the components",
+                     framework, name, source, suggestion.nearest);
+}
+
+static int check(const char *framework, const char *selection, const char *source, bool advise)
+{
+    bool excluding = *selection == '^';
+    opal_strings_t names = {0};
+    char *absent = NULL;
+    int rc = OPAL_SUCCESS;
+    opal_strings_split(&names, selection, excluding ? ",^" : ",");
+    for (size_t i = 0; rc == OPAL_SUCCESS && i < names.count; i++) {
+        const char *name = names.items[i];
+        const mca_component_t *component = find_component(framework, name);
+        if (excluding) {
+            if (advise && component && component->essential)
+                opal_notice("keeping %s/%s, which nothing can replace (%s)", framework, component->name, source);
+        } else if (*name == '^') {
+            rc = opal_fail("the selection %s = %.200s (%s) both includes and excludes; ^ may only stand first, where it "
+                           "excludes the whole list", framework, selection, source);
+        } else if (!component && !open_mpi_has(framework, name)) {
+            rc = unknown_component(framework, name, source);
+        } else if (!component) {
+            char *longer = opal_format("%s%s%s", absent ? absent : "", absent ? "," : "", name);
+            free(absent);
+            absent = longer;
+        }
+    }
+    if (advise && absent && rc == OPAL_SUCCESS)
+        opal_notice("Opaline has no %s component %s (%s), and uses its own instead", framework, absent, source);
+    free(absent);
+    opal_strings_free(&names);
+    return rc;
+}
+
+int mca_selection_check(const mca_framework_t *framework, bool advise)
+{
+    const mca_variable_t *selection = mca_variable_find(framework->name);
+    return check(framework->name, selection->value, selection->source, advise);
+}
+
+int mca_foreign_selections_check(bool advise)
+{
+    for (size_t i = 0; i < OPAL_COUNT_OF(open_mpi); i++) {
+        const char *framework = open_mpi[i].framework;
+        const mca_setting_t *setting = mca_variable_find(framework) ? NULL : mca_setting_find(&framework, 1);
+        if (setting && check(framework, opal_trim(setting->value), setting->source, advise) != OPAL_SUCCESS)
+            return OPAL_ERROR;
+    }
+    return OPAL_SUCCESS;
+}
+
+/* A list that asks for a component which we lack admits all of ours, since any may be its stand-in. */
+static bool admits(const char *selection, const mca_component_t *component)
+{
+    opal_strings_t names = {0};
+    bool named = false, stands_in = false;
+    opal_strings_split(&names, selection, ",^");
+    for (size_t i = 0; i < names.count; i++) {
+        named |= is_called(component, names.items[i]);
+        stands_in |= !find_component(component->framework, names.items[i]);
+    }
+    bool admitted = !names.count || component->essential || (*selection == '^' ? !named : named || stands_in);
+    opal_strings_free(&names);
+    return admitted;
+}
+
+size_t mca_select(const char *framework, const mca_component_t *selected[MCA_SELECTED_MAX])
+{
+    const char *selection = mca_variable_find(framework)->value;
+    const mca_component_t *component;
+    size_t count = 0;
+    for (size_t i = 0; count < MCA_SELECTED_MAX && (component = mca_component_at(i)); i++) {
+        if (strcmp(component->framework, framework) != 0 || !admits(selection, component))
+            continue;
+        size_t place = count++;
+        for (; place > 0 && mca_component_priority(selected[place - 1]) < mca_component_priority(component); place--)
+            selected[place] = selected[place - 1];
+        selected[place] = component;
+    }
+    return count;
+}

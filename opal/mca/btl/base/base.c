@@ -1,0 +1,168 @@
+/* Chooses a transport for each peer, at first use. */
+#include "opal/mca/btl/btl.h"
+
+#include "opal/progress/service.h"
+#include "opal/util/report.h"
+#include "opal/util/text.h"
+
+MCA_FRAMEWORK(btl, .help = "Transports", .has_components = true);
+
+opal_packet_handler_t *opal_packet_handlers[OPAL_PACKET_KINDS];
+
+static const mca_component_t *transports[MCA_SELECTED_MAX];
+static size_t transport_count;
+static char declined[OPAL_MESSAGE_MAX / 2]; /* why the last transport to decline did so */
+
+/* A process's card is its node, then for each transport a hash of the name, a length and that many bytes. */
+static char own_card[sizeof(uint64_t) * (1 + 2 * MCA_SELECTED_MAX) + (size_t)MCA_SELECTED_MAX * OPAL_BTL_CARD_MAX];
+
+typedef struct {
+    opal_proc_t *proc;
+    char *failure;
+    size_t length;
+    char card[];
+} arrival_t;
+
+static void put_word(char *at, uint64_t word)
+{
+    word = opal_wire64(word);
+    memcpy(at, &word, sizeof word);
+}
+
+static uint64_t get_word(const char *at)
+{
+    uint64_t word;
+    memcpy(&word, at, sizeof word);
+    return opal_wire64(word);
+}
+
+static const opal_btl_t *choose_transport(opal_proc_t *proc, const char *card, size_t length)
+{
+    for (size_t i = 0; i < transport_count; i++) {
+        const opal_btl_t *btl = transports[i]->ops;
+        for (size_t at = 8, part; at + 16 <= length && (part = get_word(card + at + 8)) <= length - at - 16;
+             at += 16 + part)
+            if (get_word(card + at) == opal_hash_string(transports[i]->name) &&
+                btl->reach(proc, get_word(card) == opal_self.node, card + at + 16, part))
+                return btl;
+    }
+    return NULL;
+}
+
+static void *reserve_nothing(void *link, size_t length OPAL_UNUSED)
+{
+    opal_proc_t *proc = link;
+    opal_proc_state_t unknown = OPAL_PROC_UNKNOWN;
+    if (proc->state == unknown && atomic_compare_exchange_strong(&proc->state, &unknown, OPAL_PROC_SOUGHT))
+        opal_self.look_up(proc);
+    return NULL;
+}
+
+static bool send_nothing(void *link, uint64_t first OPAL_UNUSED, uint64_t second OPAL_UNUSED,
+                         const void *payload OPAL_UNUSED, size_t length, unsigned kind OPAL_UNUSED)
+{
+    return reserve_nothing(link, length) != NULL;
+}
+
+/* The end of the look-up wakes every sleeper. */
+static void await_lookup(void *link OPAL_UNUSED)
+{
+}
+
+static const opal_route_t no_route = {
+    .send = send_nothing, .reserve = reserve_nothing, .await_room = await_lookup, .max_payload = OPAL_PAYLOAD_ALWAYS};
+
+static void settle(void *argument)
+{
+    arrival_t *arrival = argument;
+    opal_proc_t *proc = arrival->proc;
+    opal_record_error("%s", *declined ? declined : "none of the selected transports serves it; check the btl parameter");
+    proc->btl = arrival->failure ? NULL : choose_transport(proc, arrival->card, arrival->length);
+    if (!proc->btl)
+        proc->failure = arrival->failure ? arrival->failure : opal_strdup(opal_last_error());
+    proc->state = proc->btl ? OPAL_PROC_REACHED : OPAL_PROC_FAILED;
+    free(arrival);
+
+    for (unsigned open = atomic_load(&opal_open_channels); open; open &= open - 1) {
+        opal_channel_t *channel = &opal_channels[__builtin_ctz(open)];
+        opal_lock(&channel->lock);
+        opal_endpoint_t *endpoint = proc->endpoints[channel->index];
+        if (endpoint && proc->btl && endpoint->route == &no_route)
+            proc->btl->bind(endpoint);
+        if (endpoint && endpoint->on_change)
+            endpoint->on_change(endpoint);
+        opal_unlock(&channel->lock);
+    }
+    opal_wake_unlocked();
+}
+
+void opal_btl_card_arrived(opal_proc_t *proc, const void *card, size_t length, const char *failure)
+{
+    arrival_t *arrival = opal_alloc(1, sizeof *arrival + length);
+    *arrival = (arrival_t){.proc = proc, .failure = card ? NULL : opal_strdup(failure), .length = length};
+    if (card)
+        memcpy(arrival->card, card, length);
+    opal_service_post(settle, arrival);
+}
+
+opal_endpoint_t *opal_endpoint(opal_channel_t *channel, opal_name_t name)
+{
+    opal_proc_t *proc = opal_proc(name);
+    opal_endpoint_t *endpoint = proc->endpoints[channel->index];
+    if (!endpoint) {
+        endpoint = proc->endpoints[channel->index] = opal_alloc(1, sizeof *endpoint);
+        endpoint->proc = proc;
+        endpoint->channel = channel;
+        opal_endpoint_set_route(endpoint, &no_route, proc);
+        if (proc->state == OPAL_PROC_REACHED)
+            proc->btl->bind(endpoint);
+    }
+    return endpoint;
+}
+
+opal_channel_t *opal_btl_open_channel(int index)
+{
+    opal_channel_t *channel = &opal_channels[index];
+    if (atomic_load_explicit(&opal_open_channels, memory_order_acquire) & 1U << index)
+        return channel;
+    opal_lock(&channel->lock);
+    if (!(atomic_fetch_or(&opal_open_channels, 1U << index) & 1U << index))
+        for (size_t i = 0; i < transport_count; i++)
+            ((const opal_btl_t *)transports[i]->ops)->open_channel(channel);
+    opal_unlock(&channel->lock);
+    return channel;
+}
+
+int opal_btl_start(const void **card, size_t *length)
+{
+    const mca_component_t *selected[MCA_SELECTED_MAX];
+    size_t count = mca_select("btl", selected), at = 8;
+    put_word(own_card, opal_self.node);
+    for (size_t i = 0; i < count; i++) {
+        size_t part = 0;
+        if (((const opal_btl_t *)selected[i]->ops)->start(own_card + at + 16, &part) != OPAL_SUCCESS) {
+            opal_copy_string(declined, sizeof declined, opal_last_error());
+            continue;
+        }
+        transports[transport_count++] = selected[i];
+        put_word(own_card + at, opal_hash_string(selected[i]->name));
+        put_word(own_card + at + 8, part);
+        at += 16 + part;
+    }
+    opal_proc_t *self = opal_proc(opal_self.name);
+    if (!(self->btl = choose_transport(self, own_card, at)))
+        return opal_fail("no transport lets a process send to itself; is the plug-in mca_btl_self.so installed?");
+    self->state = OPAL_PROC_REACHED;
+    opal_btl_open_channel(0);
+    *card = own_card;
+    *length = at;
+    return OPAL_SUCCESS;
+}
+
+bool opal_btl_shares_memory(void)
+{
+    for (size_t i = 0; i < transport_count; i++)
+        if (((const opal_btl_t *)transports[i]->ops)->shares_memory)
+            return true;
+    return false;
+}

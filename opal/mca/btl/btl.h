@@ -1,0 +1,98 @@
+/*
+ * btl: moves packets between two processes, reliably and in order, on each channel.
+ *
+ * A packet is a kind, two header words and a payload. Sending never waits: when there is no room, or the peer is not
+ * yet reached, it fails and the caller tries again from a task. Everything on an endpoint, and every handler, runs
+ * under the lock of the endpoint's channel.
+ */
+#ifndef OPAL_MCA_BTL_BTL_H
+#define OPAL_MCA_BTL_BTL_H
+
+#include "opal/mca/base/mca.h"
+#include "opal/proc/proc.h"
+
+/* Kinds of packet: each user of the transports owns a range. */
+enum { OPAL_PACKET_BTL = 0, OPAL_PACKET_PML = 4, OPAL_PACKET_RMA = 16, OPAL_PACKET_KINDS = 32 };
+
+/* Every transport takes a payload of this size. */
+#define OPAL_PAYLOAD_ALWAYS (8 * OPAL_KIB)
+
+typedef struct opal_endpoint opal_endpoint_t;
+
+/*
+ * The payload is valid during the call, and 8-byte aligned. A handler may send, and must not poll or wait. It returns
+ * true if a thread is waiting for just this packet, and the transport then leaves later ones for the next poll.
+ */
+typedef bool opal_packet_handler_t(opal_endpoint_t *from, uint64_t first, uint64_t second, const void *payload,
+                                   size_t length);
+OPAL_API extern opal_packet_handler_t *opal_packet_handlers[OPAL_PACKET_KINDS];
+
+/* Copies the payload before it returns. */
+typedef bool opal_send_t(void *link, uint64_t first, uint64_t second, const void *payload, size_t length, unsigned kind);
+
+/* One way of sending to a peer. A transport may change an endpoint's route during any call. */
+typedef struct {
+    opal_send_t *send;
+    /* Room for a payload, or NULL. The caller fills it and commits, with no other call on the channel in between. */
+    void *(*reserve)(void *link, size_t length);
+    void (*commit)(void *link, uint64_t first, uint64_t second, unsigned kind);
+    /* After a failed send, from a drowsy task: asks for a wake-up when there is room. */
+    void (*await_room)(void *link);
+    /* Copies from the peer's memory with no help from it, or returns false. NULL if the transport cannot. */
+    bool (*read)(void *link, void *to, uint64_t from, size_t length);
+    bool reading_is_best; /* otherwise packets are faster, while the peer is there to send them */
+    size_t max_payload;
+} opal_route_t;
+
+struct opal_endpoint {
+    opal_send_t *send; /* the route's, one load nearer */
+    void *link;        /* the transport's state */
+    const opal_route_t *route;
+    opal_proc_t *proc;
+    opal_channel_t *channel;
+    void *pml_state;
+    /* If set, the service thread calls this when the peer has been reached or has failed. */
+    void (*on_change)(opal_endpoint_t *endpoint);
+};
+
+enum { OPAL_BTL_CARD_MAX = 512 };
+
+/* A component's operations. */
+typedef struct opal_btl {
+    /* Once for the process. Writes what peers need to reach it, and its length. Declines by opal_fail. */
+    int (*start)(void *card, size_t *length);
+    /* Schedules the task that receives on this channel. */
+    void (*open_channel)(opal_channel_t *channel);
+    /*
+     * Whether this transport serves the peer, given the card of the peer's same transport. It may set btl_state.
+     * Runs on the service thread, under no lock; for this process itself, during start-up.
+     */
+    bool (*reach)(opal_proc_t *proc, bool same_node, const void *card, size_t length);
+    /* Gives the endpoint of a reached peer its route. */
+    void (*bind)(opal_endpoint_t *endpoint);
+    bool shares_memory;
+} opal_btl_t;
+
+static inline void opal_endpoint_set_route(opal_endpoint_t *endpoint, const opal_route_t *route, void *link)
+{
+    endpoint->route = route;
+    endpoint->send = route->send;
+    endpoint->link = link;
+}
+
+/* Starts the selected transports and opens channel 0. The card, for the runtime to publish, lives for ever. */
+OPAL_API int opal_btl_start(const void **card, size_t *length);
+
+/* May be repeated. The caller holds no channel's lock. */
+OPAL_API opal_channel_t *opal_btl_open_channel(int index);
+
+/* The caller holds the channel's lock. The first send looks the peer up. */
+OPAL_API opal_endpoint_t *opal_endpoint(opal_channel_t *channel, opal_name_t name);
+
+/* From any thread: the outcome of opal_self.look_up. Without a card, `failure` says why. Copies its arguments. */
+OPAL_API void opal_btl_card_arrived(opal_proc_t *proc, const void *card, size_t length, const char *failure);
+
+/* Whether shortcuts through shared memory are allowed between the processes of a node. */
+OPAL_API bool opal_btl_shares_memory(void);
+
+#endif

@@ -1,0 +1,88 @@
+#include "opal/mca/btl/sm/sm.h"
+
+typedef struct {
+    sm_ring_t *ring;
+    sm_position_t taken, reported;
+    opal_endpoint_t *sender; /* NULL for the queue */
+} reader_t;
+
+typedef struct {
+    alignas(2 * OPAL_LINE) opal_task_t task;
+    size_t reader_count;
+    reader_t readers[1 + SM_RINGS_MAX]; /* the queue comes first */
+    opal_channel_t *channel;
+    sm_header_t *header;
+    opal_endpoint_t **queue_writers; /* by number */
+    size_t writer_capacity;
+} inbox_t;
+
+static inbox_t inboxes[OPAL_CHANNELS];
+
+static OPAL_COLD void take_note(inbox_t *inbox, unsigned kind, size_t writer, uint64_t word)
+{
+    if (kind == SM_PACKET_MOVED) {
+        inbox->readers[inbox->reader_count++] =
+            (reader_t){.ring = sm_ring_at(inbox->header, SM_RING_OFFSET(word)), .sender = inbox->queue_writers[writer]};
+        return;
+    }
+    if (writer >= inbox->writer_capacity) {
+        inbox->writer_capacity = 2 * writer;
+        inbox->queue_writers = opal_realloc(inbox->queue_writers, inbox->writer_capacity, sizeof(opal_endpoint_t *));
+    }
+    inbox->queue_writers[writer] = opal_endpoint(inbox->channel, word);
+}
+
+/* Whether the reader's next packet has come, and its control word. */
+static OPAL_ALWAYS_INLINE bool peek(const reader_t *reader, uint64_t *control)
+{
+    *control = atomic_load_explicit(&reader->ring->slots[reader->taken.slots % SM_SLOTS].control, memory_order_acquire);
+    return (uint8_t)*control == sm_stamp(reader->taken.slots);
+}
+
+/* Takes at most a ringful, so that a fast sender cannot keep the caller here. */
+static OPAL_NOINLINE void drain(inbox_t *inbox, reader_t *reader, uint64_t control)
+{
+    sm_ring_t *ring = reader->ring;
+    int budget = SM_SLOTS;
+    bool awaited = false;
+    do {
+        const sm_slot_t *slot = &ring->slots[reader->taken.slots++ % SM_SLOTS];
+        unsigned kind = (uint8_t)(control >> 8);
+        size_t length = control >> 16 & 0xffffff, writer = control >> 40;
+        const char *payload = length <= SM_SLOT_PAYLOAD ? slot->payload : ring->data + sm_place_payload(&reader->taken, length);
+        if (OPAL_UNLIKELY(kind < OPAL_PACKET_PML))
+            take_note(inbox, kind, writer, slot->first);
+        else
+            awaited = opal_packet_handlers[kind](writer ? inbox->queue_writers[writer] : reader->sender, slot->first,
+                                                 slot->second, payload, length);
+        if (OPAL_UNLIKELY(reader->taken.slots - reader->reported.slots >= SM_REPORT_SLOTS ||
+                          reader->taken.bytes - reader->reported.bytes >= SM_REPORT_BYTES))
+            sm_ring_report(ring, reader->reported = reader->taken);
+    } while (!awaited && --budget && peek(reader, &control));
+}
+
+static bool poll_inbox(opal_task_t *task, bool drowsy)
+{
+    inbox_t *inbox = OPAL_CONTAINER_OF(task, inbox_t, task);
+    bool happened = false;
+    if (OPAL_UNLIKELY(drowsy))
+        opal_bell_listen(&inbox->header->arrivals);
+    for (size_t i = 0; i < inbox->reader_count; i++) {
+        uint64_t control;
+        if (peek(&inbox->readers[i], &control)) {
+            drain(inbox, &inbox->readers[i], control);
+            happened = true;
+        }
+    }
+    return happened;
+}
+
+void sm_receiver_open(opal_channel_t *channel, sm_header_t *own_header)
+{
+    inbox_t *inbox = &inboxes[channel->index];
+    inbox->task.poll = poll_inbox;
+    inbox->channel = channel;
+    inbox->header = own_header;
+    inbox->readers[inbox->reader_count++].ring = sm_ring_at(own_header, SM_QUEUE_OFFSET(channel->index));
+    opal_task_schedule(channel, &inbox->task);
+}

@@ -1,0 +1,48 @@
+/*
+ * Packets through shared memory. Each process owns one segment and only reads its rings.
+ *
+ * A peer starts on the channel's queue, a ring that all peers share under a short lock. A busy peer then takes one of
+ * a bounded number of rings for itself, and says so with its last packet on the queue, which keeps the order.
+ */
+#ifndef OPAL_MCA_BTL_SM_SM_H
+#define OPAL_MCA_BTL_SM_SM_H
+
+#include "opal/mca/btl/btl.h"
+#include "opal/mca/btl/sm/ring.h"
+#include "opal/shmem/segment.h"
+
+enum { SM_PACKET_HELLO = OPAL_PACKET_BTL, SM_PACKET_MOVED }; /* the first word is the sender's name; a ring's number */
+enum { SM_RINGS_MAX = 64 };
+
+/* A segment is this header, a queue for each channel, and the private rings. */
+typedef struct {
+    opal_bell_t arrivals;
+    alignas(2 * OPAL_LINE) _Atomic uint32_t writers; /* numbers given to the queues' writers */
+    _Atomic uint32_t rings_taken;
+    uint32_t ring_count;
+} sm_header_t;
+
+#define SM_RING_BYTES OPAL_ROUND_UP(sizeof(sm_ring_t), OPAL_SEGMENT_GRAIN)
+#define SM_QUEUE_OFFSET(channel) (OPAL_SEGMENT_GRAIN + (size_t)(channel)*SM_RING_BYTES)
+#define SM_RING_OFFSET(number) SM_QUEUE_OFFSET(OPAL_CHANNELS + (number))
+
+static inline sm_ring_t *sm_ring_at(sm_header_t *header, size_t offset)
+{
+    return (void *)((char *)header + offset);
+}
+
+typedef struct {
+    opal_ticket_t ticket;
+    sm_header_t *header; /* mapped with the queues */
+    bool readable;       /* by the kernel's copy */
+} sm_peer_t;
+
+typedef struct {
+    int rings, ring_threshold, single_copy;
+} sm_config_t;
+extern sm_config_t sm_config;
+
+void sm_receiver_open(opal_channel_t *channel, sm_header_t *own_header);
+void sm_sender_bind(opal_endpoint_t *endpoint);
+
+#endif

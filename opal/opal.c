@@ -1,0 +1,30 @@
+#include "opal/opal.h"
+
+#include "opal/progress/wait.h"
+#include "opal/util/cpu.h"
+
+static struct {
+    int isa;
+    bool membarrier;
+} config;
+
+static const mca_param_t params[] = {
+    MCA_CHOICE("vector_instructions", &config.isa, "avx512", "portable,avx2,avx512", .level = 5,
+               .help = "The widest instructions that packing and reductions may use, if the processor has them"),
+    MCA_BOOL("membarrier", &config.membarrier, "true", .level = 8,
+             .help = "Use the kernel's membarrier call, which spares senders a fence and callers an atomic lock"),
+    MCA_INT("spin_time", &opal_wait_config.spin_us, "20", .max = 1000000000, .level = 5,
+            .help = "Microseconds that a waiting rank spins before it yields; a crowded node never spins"),
+    MCA_INT("yield_time", &opal_wait_config.yield_us, "2000", .max = 1000000000, .level = 5,
+            .help = "Microseconds that a waiting rank yields before it sleeps"),
+    {0},
+};
+MCA_FRAMEWORK(opal, .help = "Portability and waiting", .params = params);
+
+int opal_start(void)
+{
+    opal_cpu_choose((opal_isa_t)config.isa);
+    if (config.membarrier)
+        opal_barrier_register();
+    return opal_wait_start();
+}

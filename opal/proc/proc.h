@@ -1,0 +1,50 @@
+/* Other processes. One exists here only once it has been talked to, and then until this process exits. */
+#ifndef OPAL_PROC_PROC_H
+#define OPAL_PROC_PROC_H
+
+#include "opal/progress/channel.h"
+
+/* A job's number in the high half and a rank in the low half, so that a job's names are a range. */
+typedef uint64_t opal_name_t;
+
+static inline opal_name_t opal_name(uint32_t job, uint32_t rank)
+{
+    return (uint64_t)job << 32 | rank;
+}
+
+static inline uint32_t opal_name_job(opal_name_t name)
+{
+    return (uint32_t)(name >> 32);
+}
+
+static inline uint32_t opal_name_rank(opal_name_t name)
+{
+    return (uint32_t)name;
+}
+
+typedef enum { OPAL_PROC_UNKNOWN, OPAL_PROC_SOUGHT, OPAL_PROC_REACHED, OPAL_PROC_FAILED } opal_proc_state_t;
+
+typedef struct opal_proc {
+    opal_name_t name;
+    _Atomic opal_proc_state_t state;
+    const char *failure;        /* why, once failed */
+    const struct opal_btl *btl; /* once reached */
+    void *btl_state;
+    struct opal_endpoint *endpoints[OPAL_CHANNELS]; /* each under its channel's lock */
+    struct opal_proc *next_in_bucket;
+} opal_proc_t;
+
+/* This process, as the runtime describes it before the transports start. */
+typedef struct {
+    opal_name_t name;
+    uint64_t node; /* equal for the processes of one host */
+    int node_size; /* this job's ranks on it */
+    /* Fetches a peer's card without waiting. The outcome goes to opal_btl_card_arrived. */
+    void (*look_up)(opal_proc_t *proc);
+} opal_self_t;
+OPAL_API extern opal_self_t opal_self;
+
+/* Thread-safe. */
+OPAL_API opal_proc_t *opal_proc(opal_name_t name);
+
+#endif

@@ -1,0 +1,113 @@
+#include "opal/progress/bell.h"
+
+#include "opal/util/system.h"
+
+#include <errno.h>
+#include <sched.h>
+#include <stdio.h>
+#include <sys/socket.h>
+#include <sys/un.h>
+#include <unistd.h>
+
+uint32_t opal_bell_fencing = OPAL_BELL_FENCE;
+
+static int doorbell = -1;
+static uint32_t own_address;
+static atomic_bool unsure;
+
+/* The name is in Linux's abstract space, where it needs no file. */
+unsigned opal_local_name(uint32_t address, struct sockaddr_un *name)
+{
+    *name = (struct sockaddr_un){.sun_family = AF_UNIX};
+    int length = snprintf(name->sun_path + 1, sizeof name->sun_path - 1, "opaline-%08x", address);
+    return (unsigned)(offsetof(struct sockaddr_un, sun_path) + 1 + (size_t)length);
+}
+
+int opal_local_socket(uint32_t *address)
+{
+    int fd = OPAL_HAVE_ABSTRACT_SOCKETS ? socket(AF_UNIX, SOCK_DGRAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0) : -1;
+    while (fd >= 0) {
+        struct sockaddr_un name;
+        opal_random(address, sizeof *address);
+        *address |= 1; /* 0 means none */
+        if (bind(fd, (struct sockaddr *)&name, opal_local_name(*address, &name)) == 0)
+            return fd;
+        if (errno != EADDRINUSE) {
+            close(fd);
+            fd = -1;
+        }
+    }
+    *address = 0;
+    return -1;
+}
+
+int opal_doorbell_open(void)
+{
+    doorbell = opal_local_socket(&own_address);
+    return doorbell;
+}
+
+/* A wake-up that cannot be sent is only late: no sleep is long. */
+static void ring_doorbell(uint32_t address)
+{
+    struct sockaddr_un name;
+    socklen_t length = opal_local_name(address, &name);
+    for (int tries = 0; tries < 3; tries++) {
+        if (sendto(doorbell, "", 1, MSG_NOSIGNAL, (struct sockaddr *)&name, length) >= 0 || errno != EAGAIN)
+            break;
+        sched_yield();
+    }
+}
+
+void opal_doorbell_ring_own(void)
+{
+    ring_doorbell(own_address);
+}
+
+bool opal_doorbell_unsure(void)
+{
+    return atomic_exchange(&unsure, false) || doorbell < 0;
+}
+
+void opal_bell_subscribe(opal_bell_t *bell, uint32_t sleepers)
+{
+    if (sleepers)
+        atomic_store(&bell->extra_places, sleepers);
+    if (opal_bell_fencing)
+        atomic_fetch_or(&bell->state, OPAL_BELL_FENCE);
+}
+
+static _Atomic uint32_t *places_of(opal_bell_t *bell, size_t *count)
+{
+    *count = OPAL_COUNT_OF(bell->sleepers) + atomic_load_explicit(&bell->extra_places, memory_order_relaxed);
+    return (void *)((char *)bell + offsetof(opal_bell_t, sleepers));
+}
+
+void opal_bell_listen(opal_bell_t *bell)
+{
+    size_t count;
+    _Atomic uint32_t *places = places_of(bell, &count);
+    for (size_t i = 0; i < count; i++) {
+        uint32_t found = atomic_load(&places[i]);
+        if (found == own_address || (!found && atomic_compare_exchange_strong(&places[i], &found, own_address))) {
+            atomic_fetch_or(&bell->state, OPAL_BELL_SLEEPERS);
+            return;
+        }
+    }
+    atomic_store(&unsure, true);
+}
+
+void opal_bell_wake_sleepers(opal_bell_t *bell)
+{
+    atomic_thread_fence(memory_order_seq_cst);
+    if (!(atomic_load_explicit(&bell->state, memory_order_relaxed) & OPAL_BELL_SLEEPERS))
+        return;
+    atomic_fetch_and(&bell->state, ~(uint32_t)OPAL_BELL_SLEEPERS);
+    size_t count;
+    _Atomic uint32_t *places = places_of(bell, &count);
+    for (size_t i = 0; i < count; i++) {
+        uint32_t address = atomic_load(&places[i]) ? atomic_exchange(&places[i], 0) : 0;
+        if (address)
+            ring_doorbell(address);
+    }
+}

@@ -1,0 +1,42 @@
+#include "opal/progress/lock.h"
+
+#include "opal/util/cpu.h"
+
+#include <sched.h>
+
+/* Long enough that withdrawing the bias, a few microseconds, costs less than the streak's atomic instructions did. */
+enum { STREAK_FOR_BIAS = 1024 };
+
+static void await_clear(atomic_bool *flag)
+{
+    for (int tries = 0; atomic_load_explicit(flag, memory_order_acquire); tries++) {
+        if (tries < 32)
+            opal_cpu_relax();
+        else
+            sched_yield();
+    }
+}
+
+bool opal_lock_by_word(opal_lock_t *lock, bool wait)
+{
+    while (atomic_load_explicit(&lock->word, memory_order_relaxed) ||
+           atomic_exchange_explicit(&lock->word, true, memory_order_acquire)) {
+        if (!wait)
+            return false;
+        await_clear(&lock->word);
+    }
+    uintptr_t self = opal_thread_identity(), bias = atomic_load_explicit(&lock->bias, memory_order_relaxed);
+    if (bias && bias != self) {
+        atomic_store_explicit(&lock->bias, 0, memory_order_relaxed);
+        opal_barrier_heavy();
+        await_clear(&lock->favourite_inside);
+    }
+    lock->held_by_word = true;
+    lock->streak = lock->last_holder == self ? lock->streak + 1 : 0;
+    lock->last_holder = self;
+    if (lock->streak == STREAK_FOR_BIAS && opal_barrier_available && (!lock->favourite || lock->favourite == self)) {
+        lock->favourite = self;
+        atomic_store_explicit(&lock->bias, self, memory_order_relaxed);
+    }
+    return true;
+}

@@ -1,0 +1,60 @@
+#include "opal/progress/service.h"
+
+#include "opal/util/report.h"
+
+#include <errno.h>
+#include <event2/event.h>
+#include <event2/thread.h>
+#include <pthread.h>
+#include <signal.h>
+
+typedef struct {
+    void (*function)(void *);
+    void *argument;
+} letter_t;
+
+static struct event_base *loop;
+
+static void *serve(void *unused OPAL_UNUSED)
+{
+    event_base_loop(loop, EVLOOP_NO_EXIT_ON_EMPTY);
+    return NULL;
+}
+
+static void start(void)
+{
+    evthread_use_pthreads();
+    if (!(loop = event_base_new()))
+        opal_fatal("cannot create an event loop: %s; raise ulimit -n", strerror(errno));
+    sigset_t all, before;
+    pthread_t thread;
+    sigfillset(&all);
+    pthread_sigmask(SIG_SETMASK, &all, &before);
+    int error = pthread_create(&thread, NULL, serve, NULL);
+    pthread_sigmask(SIG_SETMASK, &before, NULL);
+    if (error)
+        opal_fatal("cannot start a thread: %s; raise ulimit -u or ulimit -v", strerror(error));
+    pthread_detach(thread);
+}
+
+struct event_base *opal_service_loop(void)
+{
+    static pthread_once_t once = PTHREAD_ONCE_INIT;
+    pthread_once(&once, start);
+    return loop;
+}
+
+static void deliver(evutil_socket_t fd OPAL_UNUSED, short what OPAL_UNUSED, void *posted)
+{
+    letter_t letter = *(letter_t *)posted;
+    free(posted);
+    letter.function(letter.argument);
+}
+
+void opal_service_post(void (*function)(void *), void *argument)
+{
+    letter_t *letter = opal_alloc(1, sizeof *letter);
+    *letter = (letter_t){function, argument};
+    if (event_base_once(opal_service_loop(), -1, EV_TIMEOUT, deliver, letter, NULL) != 0)
+        opal_fatal("out of memory: cannot post to the service thread");
+}

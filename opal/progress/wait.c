@@ -1,0 +1,232 @@
+#include "opal/progress/wait.h"
+
+#include "opal/util/report.h"
+#include "opal/util/system.h"
+
+#include <errno.h>
+#include <poll.h>
+#include <sched.h>
+#include <sys/socket.h>
+
+enum {
+    SPINS = 256,
+    LONGEST_SLEEP_MS = 250, /* bounds the cost of a wake-up that could not be sent */
+    UNSURE_SLEEP_MS = 1,
+    OTHER_TASK_NS = 5000, /* a yield this long has run somebody else */
+    DESCRIPTORS = 8,
+};
+
+opal_wait_config_t opal_wait_config;
+_Atomic unsigned opal_wait_spins;
+opal_channel_t opal_channels[OPAL_CHANNELS];
+_Atomic unsigned opal_open_channels;
+_Atomic int opal_sleepers;
+
+/* One sleeper polls the descriptors. The others wait for it, or for any thread, to count a wake-up. */
+static struct {
+    pthread_mutex_t mutex;
+    pthread_cond_t woken;
+    uint64_t wakeups;
+    bool polling, rung;
+    struct pollfd descriptors[DESCRIPTORS]; /* the doorbell comes first */
+    nfds_t watched;
+} dormitory = {.mutex = PTHREAD_MUTEX_INITIALIZER, .woken = PTHREAD_COND_INITIALIZER};
+
+int opal_wait_start(void)
+{
+    for (int i = 0; i < OPAL_CHANNELS; i++) {
+        opal_channels[i].index = i;
+        opal_list_init(&opal_channels[i].tasks);
+    }
+    int doorbell = opal_doorbell_open();
+    if (doorbell < 0 && OPAL_HAVE_ABSTRACT_SOCKETS && (errno == EMFILE || errno == ENFILE))
+        return opal_fail("cannot open a socket: %s; raise ulimit -n", strerror(errno));
+    opal_wait_watch(doorbell);
+    return OPAL_SUCCESS;
+}
+
+void opal_wait_set_crowded(bool crowded)
+{
+    opal_wait_config.crowded = crowded;
+    opal_wait_spins = crowded || !opal_wait_config.spin_us ? 0 : SPINS;
+    /* On a crowded node sleep is frequent, and each heavy barrier would interrupt the ranks that have work. */
+    opal_bell_fencing = crowded || !opal_barrier_available ? OPAL_BELL_FENCE : 0;
+}
+
+void opal_wait_watch(int fd)
+{
+    pthread_mutex_lock(&dormitory.mutex);
+    if (dormitory.watched == DESCRIPTORS)
+        opal_fatal("more than %d components want to end a sleep", DESCRIPTORS);
+    dormitory.descriptors[dormitory.watched++] = (struct pollfd){.fd = fd, .events = POLLIN};
+    pthread_mutex_unlock(&dormitory.mutex);
+    opal_wake_unlocked();
+}
+
+bool opal_progress_others(opal_channel_t *channel)
+{
+    bool happened = false;
+    unsigned others = atomic_load_explicit(&opal_open_channels, memory_order_acquire) & ~(1U << channel->index);
+    for (; others; others &= others - 1) {
+        opal_channel_t *other = &opal_channels[__builtin_ctz(others)];
+        unsigned polls = atomic_load_explicit(&other->polls, memory_order_relaxed);
+        if (atomic_exchange_explicit(&channel->polls_seen[other->index], polls, memory_order_relaxed) == polls &&
+            opal_trylock(&other->lock)) {
+            happened |= opal_channel_poll(other, false);
+            opal_unlock(&other->lock);
+        }
+    }
+    return happened;
+}
+
+/* Yields, and stops this process from spinning for as long as that shows others wanting its processor. */
+static uint64_t yield_processor(void)
+{
+    static atomic_bool was_wanted;
+    if (opal_wait_config.crowded) {
+        sched_yield();
+        return opal_now();
+    }
+    uint64_t before = opal_now();
+    sched_yield();
+    uint64_t after = opal_now();
+    bool wanted = after - before > OTHER_TASK_NS;
+    /* Once may be an interrupt. */
+    bool shared = atomic_exchange_explicit(&was_wanted, wanted, memory_order_relaxed) && wanted;
+    atomic_store_explicit(&opal_wait_spins, !opal_wait_config.spin_us ? 0 : shared ? 1 : SPINS, memory_order_relaxed);
+    return after;
+}
+
+static bool progress_all(opal_channel_t *channel)
+{
+    return opal_progress(channel) || opal_progress_others(channel);
+}
+
+bool opal_progress_or_yield(opal_channel_t *channel)
+{
+    if (progress_all(channel))
+        return true;
+    unsigned spins = atomic_load_explicit(&opal_wait_spins, memory_order_relaxed);
+    if (spins < SPINS || atomic_load_explicit(&channel->polls, memory_order_relaxed) % 1024 == 0)
+        yield_processor();
+    return false;
+}
+
+/* Taking each lock also orders this thread against those that call opal_wake under it. */
+static bool poll_every_channel(bool drowsy)
+{
+    bool happened = false;
+    for (unsigned open = atomic_load(&opal_open_channels); open; open &= open - 1) {
+        opal_channel_t *channel = &opal_channels[__builtin_ctz(open)];
+        opal_lock(&channel->lock);
+        happened |= opal_channel_poll(channel, drowsy);
+        opal_unlock(&channel->lock);
+    }
+    return happened;
+}
+
+static void count_wakeup(void)
+{
+    dormitory.wakeups++;
+    pthread_cond_broadcast(&dormitory.woken);
+}
+
+void opal_wake_sleepers(void)
+{
+    pthread_mutex_lock(&dormitory.mutex);
+    count_wakeup();
+    bool ring = dormitory.polling && !dormitory.rung;
+    dormitory.rung |= ring;
+    pthread_mutex_unlock(&dormitory.mutex);
+    if (ring)
+        opal_doorbell_ring_own();
+}
+
+/* Announces sleep. Whatever happens after this returns false will ring the doorbell or count a wake-up. */
+static bool become_drowsy(opal_wait_t *wait)
+{
+    pthread_mutex_lock(&dormitory.mutex);
+    wait->mark = dormitory.wakeups;
+    wait->stage = OPAL_WAIT_DROWSY;
+    atomic_fetch_add(&opal_sleepers, 1);
+    pthread_mutex_unlock(&dormitory.mutex);
+    if (wait->bell)
+        opal_bell_listen(wait->bell);
+    if (poll_every_channel(true))
+        return true;
+    if (opal_bell_fencing)
+        atomic_thread_fence(memory_order_seq_cst);
+    else
+        opal_barrier_heavy();
+    return poll_every_channel(false);
+}
+
+void opal_wait_rouse(opal_wait_t *wait)
+{
+    atomic_fetch_sub(&opal_sleepers, 1);
+    wait->stage = OPAL_WAIT_WOKEN;
+}
+
+static void sleep_once(uint64_t wakeups)
+{
+    pthread_mutex_lock(&dormitory.mutex);
+    while (dormitory.wakeups == wakeups && dormitory.polling)
+        pthread_cond_wait(&dormitory.woken, &dormitory.mutex);
+    if (dormitory.wakeups == wakeups) {
+        struct pollfd descriptors[DESCRIPTORS];
+        nfds_t watched = dormitory.watched;
+        memcpy(descriptors, dormitory.descriptors, sizeof descriptors);
+        dormitory.polling = true;
+        pthread_mutex_unlock(&dormitory.mutex);
+
+        poll(descriptors, watched, opal_doorbell_unsure() ? UNSURE_SLEEP_MS : LONGEST_SLEEP_MS);
+        for (char byte; descriptors[0].revents && recv(descriptors[0].fd, &byte, 1, 0) >= 0;)
+            continue;
+
+        pthread_mutex_lock(&dormitory.mutex);
+        dormitory.polling = dormitory.rung = false;
+        count_wakeup();
+    }
+    pthread_mutex_unlock(&dormitory.mutex);
+}
+
+static void restart(opal_wait_t *wait)
+{
+    if (wait->stage == OPAL_WAIT_DROWSY)
+        opal_wait_rouse(wait);
+    wait->stage = OPAL_WAIT_FRESH;
+    wait->spins_left = atomic_load_explicit(&opal_wait_spins, memory_order_relaxed);
+}
+
+void opal_wait_slowly(opal_wait_t *wait)
+{
+    bool may_spin = atomic_load_explicit(&opal_wait_spins, memory_order_relaxed) == SPINS;
+    if (wait->stage != OPAL_WAIT_DROWSY && progress_all(wait->channel)) {
+        restart(wait);
+        return;
+    }
+    switch (wait->stage) {
+    case OPAL_WAIT_FRESH:
+        wait->stage = may_spin ? OPAL_WAIT_SPINNING : OPAL_WAIT_YIELDING;
+        wait->mark = may_spin ? opal_now() : yield_processor();
+        break;
+    case OPAL_WAIT_SPINNING:
+        if (opal_now() - wait->mark < (uint64_t)opal_wait_config.spin_us * OPAL_MICROSECOND)
+            wait->spins_left = SPINS;
+        else
+            wait->stage = OPAL_WAIT_YIELDING;
+        break;
+    case OPAL_WAIT_YIELDING:
+        if (yield_processor() - wait->mark >= (uint64_t)opal_wait_config.yield_us * OPAL_MICROSECOND)
+            wait->stage = OPAL_WAIT_WOKEN;
+        break;
+    case OPAL_WAIT_WOKEN:
+        if (become_drowsy(wait))
+            restart(wait);
+        break;
+    case OPAL_WAIT_DROWSY:
+        sleep_once(wait->mark);
+        opal_wait_rouse(wait);
+        break;
+    }
+}

@@ -1,0 +1,82 @@
+/* The one way to wait: make progress while spinning for a bounded time, then yielding, then asleep. */
+#ifndef OPAL_PROGRESS_WAIT_H
+#define OPAL_PROGRESS_WAIT_H
+
+#include "opal/progress/bell.h"
+#include "opal/progress/channel.h"
+
+typedef struct {
+    int spin_us, yield_us;
+    bool crowded;
+} opal_wait_config_t;
+OPAL_API extern opal_wait_config_t opal_wait_config;
+
+typedef struct {
+    opal_channel_t *channel;
+    opal_bell_t *bell; /* also rings when the awaited thing changes; may be NULL */
+    unsigned spins_left;
+    enum { OPAL_WAIT_FRESH, OPAL_WAIT_SPINNING, OPAL_WAIT_YIELDING, OPAL_WAIT_DROWSY, OPAL_WAIT_WOKEN } stage;
+    uint64_t mark; /* when the stage began; while drowsy, the count of wake-ups */
+} opal_wait_t;
+
+int opal_wait_start(void);
+
+/* Says whether the node's ranks outnumber their processors. Call it before any bell is used. */
+OPAL_API void opal_wait_set_crowded(bool crowded);
+
+/* Polls the channels that nobody else attends to. */
+OPAL_API bool opal_progress_others(opal_channel_t *channel);
+
+/* Polls once, unless another thread is doing so. The caller holds no channel's lock. */
+static OPAL_ALWAYS_INLINE bool opal_progress(opal_channel_t *channel)
+{
+    if (!opal_trylock(&channel->lock))
+        return false;
+    unsigned polls = atomic_load_explicit(&channel->polls, memory_order_relaxed) + 1;
+    atomic_store_explicit(&channel->polls, polls, memory_order_relaxed);
+    bool happened = opal_channel_poll(channel, false);
+    opal_unlock(&channel->lock);
+    if (OPAL_UNLIKELY(polls % 128 == 0))
+        happened |= opal_progress_others(channel);
+    return happened;
+}
+
+/* For tests and probes, which programs call in loops that must not starve other ranks. Says if anything happened. */
+OPAL_API bool opal_progress_or_yield(opal_channel_t *channel);
+
+OPAL_API void opal_wait_slowly(opal_wait_t *wait);
+OPAL_API void opal_wait_rouse(opal_wait_t *wait);
+OPAL_API extern _Atomic unsigned opal_wait_spins; /* polls between looks at the clock; 0 where spinning harms */
+
+static OPAL_ALWAYS_INLINE void opal_wait_step(opal_wait_t *wait)
+{
+    if (OPAL_UNLIKELY(wait->spins_left == 0))
+        opal_wait_slowly(wait);
+    else if (opal_progress(wait->channel))
+        wait->stage = OPAL_WAIT_FRESH;
+    else
+        wait->spins_left--;
+}
+
+/* The caller holds no channel's lock. The condition is evaluated between announcing sleep and sleeping. */
+#define OPAL_WAIT_(condition, ...) \
+    do { \
+        opal_wait_t wait_ = {__VA_ARGS__}; \
+        while (!(condition)) \
+            opal_wait_step(&wait_); \
+        if (OPAL_UNLIKELY(wait_.stage == OPAL_WAIT_DROWSY)) \
+            opal_wait_rouse(&wait_); \
+    } while (0)
+
+#define OPAL_WAIT_ON_BELL(on_channel, on_bell, condition) \
+    OPAL_WAIT_(condition, .channel = (on_channel), .bell = (on_bell), \
+               .spins_left = atomic_load_explicit(&opal_wait_spins, memory_order_relaxed))
+#define OPAL_WAIT_UNTIL(on_channel, condition) OPAL_WAIT_ON_BELL(on_channel, NULL, condition)
+
+/* For what is never quick: goes straight to sleep. */
+#define OPAL_SLEEP_UNTIL(on_channel, condition) OPAL_WAIT_(condition, .channel = (on_channel), .stage = OPAL_WAIT_WOKEN)
+
+/* Makes a readable descriptor end every sleep. The task that owns it must drain it when polled. */
+OPAL_API void opal_wait_watch(int fd);
+
+#endif

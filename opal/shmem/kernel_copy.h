@@ -1,0 +1,13 @@
+/* Copies from the private memory of another process of the node, by the kernel. Containers often forbid it. */
+#ifndef OPAL_SHMEM_KERNEL_COPY_H
+#define OPAL_SHMEM_KERNEL_COPY_H
+
+#include "opal/util/base.h"
+
+/* Lets the descendants of `launcher` copy from this process, where Yama would allow only its ancestors. */
+OPAL_API void opal_kernel_copy_permit(int launcher);
+
+/* Copies all `length` bytes, or returns false and leaves `to` undefined. */
+OPAL_API bool opal_kernel_read(int pid, void *to, uint64_t from, size_t length);
+
+#endif

@@ -1,0 +1,198 @@
+#include "opal/shmem/segment.h"
+
+#include "opal/mca/base/mca.h"
+#include "opal/progress/bell.h"
+#include "opal/progress/service.h"
+#include "opal/util/report.h"
+#include "opal/util/system.h"
+
+#include <errno.h>
+#include <event2/event.h>
+#include <fcntl.h>
+#include <poll.h>
+#include <pthread.h>
+#include <stdio.h>
+#include <sys/mman.h>
+#include <sys/socket.h>
+#include <sys/stat.h>
+#include <sys/un.h>
+#include <unistd.h>
+
+enum { ANSWER_SECONDS = 60, ASK_AGAIN_MS = 200 };
+
+static bool through_proc;
+
+static const mca_param_t params[] = {
+    MCA_BOOL("open_through_proc", &through_proc, "true", .level = 8,
+             .help = "Open a peer's shared memory through /proc; otherwise, or if that fails, ask the peer for it"),
+    {0},
+};
+MCA_FRAMEWORK(shmem, .help = "Shared-memory segments", .params = params);
+
+static struct {
+    pthread_mutex_t mutex;
+    opal_ticket_t *open;
+    size_t count;
+    int socket;
+    uint32_t address;
+} server = {.mutex = PTHREAD_MUTEX_INITIALIZER, .socket = -1};
+
+typedef union {
+    struct cmsghdr header;
+    char bytes[CMSG_SPACE(sizeof(int))];
+} rights_t;
+
+/* Sends a segment's descriptor to whoever shows its cookie. Any other request gets an empty answer. */
+static void answer_requests(evutil_socket_t fd OPAL_UNUSED, short what OPAL_UNUSED, void *unused OPAL_UNUSED)
+{
+    struct sockaddr_un asker;
+    socklen_t length = sizeof asker;
+    uint64_t cookie;
+    if (recvfrom(server.socket, &cookie, sizeof cookie, 0, (struct sockaddr *)&asker, &length) != sizeof cookie)
+        return;
+    rights_t rights = {.header = {.cmsg_len = CMSG_LEN(sizeof(int)), .cmsg_level = SOL_SOCKET, .cmsg_type = SCM_RIGHTS}};
+    struct iovec body = {&cookie, sizeof cookie};
+    struct msghdr answer = {.msg_name = &asker, .msg_namelen = length, .msg_iov = &body, .msg_iovlen = 1};
+    pthread_mutex_lock(&server.mutex);
+    for (size_t i = 0; i < server.count; i++) {
+        if (server.open[i].cookie == cookie) {
+            memcpy(CMSG_DATA(&rights.header), &server.open[i].fd, sizeof(int));
+            answer.msg_control = &rights;
+            answer.msg_controllen = sizeof rights;
+        }
+    }
+    sendmsg(server.socket, &answer, MSG_NOSIGNAL);
+    pthread_mutex_unlock(&server.mutex);
+}
+
+static void start_server(void)
+{
+    server.socket = opal_local_socket(&server.address);
+    if (server.socket >= 0)
+        event_add(event_new(opal_service_loop(), server.socket, EV_READ | EV_PERSIST, answer_requests, NULL), NULL);
+}
+
+static int receive_descriptor(int socket, const opal_ticket_t *ticket)
+{
+    uint64_t cookie = 0;
+    rights_t rights = {0};
+    struct iovec body = {&cookie, sizeof cookie};
+    struct msghdr answer = {.msg_iov = &body, .msg_iovlen = 1, .msg_control = &rights, .msg_controllen = sizeof rights};
+    int fd = -1;
+    if (recvmsg(socket, &answer, MSG_CMSG_CLOEXEC) > 0 && answer.msg_controllen && cookie == ticket->cookie)
+        memcpy(&fd, CMSG_DATA(&rights.header), sizeof fd);
+    errno = answer.msg_flags & MSG_CTRUNC ? EMFILE : ENOENT;
+    return fd;
+}
+
+static int ask_creator(const opal_ticket_t *ticket)
+{
+    uint32_t address;
+    struct sockaddr_un name;
+    int socket = opal_local_socket(&address), fd = -1;
+    if (socket < 0)
+        return -1;
+    bool alive = connect(socket, (struct sockaddr *)&name, opal_local_name(ticket->server, &name)) == 0;
+    for (uint64_t end = opal_now() + ANSWER_SECONDS * OPAL_SECOND, ask = 0; alive;) {
+        if (opal_now() >= ask) {
+            alive = send(socket, &ticket->cookie, sizeof ticket->cookie, MSG_NOSIGNAL) >= 0 || errno == EAGAIN;
+            ask = opal_now() + ASK_AGAIN_MS * OPAL_MILLISECOND;
+            continue;
+        }
+        /* The creator may be asking us at the same moment, and our service thread may be the one that is here. */
+        struct pollfd sockets[] = {{.fd = socket, .events = POLLIN}, {.fd = server.socket, .events = POLLIN}};
+        poll(sockets, 2, ASK_AGAIN_MS);
+        if (sockets[1].revents)
+            answer_requests(server.socket, 0, NULL);
+        if (sockets[0].revents) {
+            fd = receive_descriptor(socket, ticket);
+            break;
+        }
+        errno = ETIMEDOUT;
+        alive = opal_now() < end;
+    }
+    int error = errno;
+    close(socket);
+    errno = error;
+    return fd;
+}
+
+/* The cookie follows the segment's memory. It shows that the path led to this segment and no other file. */
+static int open_through_proc(const opal_ticket_t *ticket)
+{
+    char path[64];
+    struct stat file;
+    uint64_t cookie;
+    snprintf(path, sizeof path, "/proc/%d/fd/%d", ticket->pid, ticket->fd);
+    if (stat(path, &file) != 0 || !S_ISREG(file.st_mode) || (uint64_t)file.st_size != ticket->size + sizeof cookie)
+        return -1;
+    int fd = open(path, O_RDWR | O_CLOEXEC);
+    if (fd >= 0 && (pread(fd, &cookie, sizeof cookie, (off_t)ticket->size) != sizeof cookie || cookie != ticket->cookie)) {
+        close(fd);
+        return -1;
+    }
+    return fd;
+}
+
+static int create_nameless_file(uint64_t random)
+{
+#if OPAL_HAVE_MEMFD
+    int memfd = memfd_create("opaline", MFD_CLOEXEC);
+    if (memfd >= 0 || errno == EMFILE)
+        return memfd;
+#endif
+    char name[32];
+    snprintf(name, sizeof name, "/opaline-%016llx", (unsigned long long)random);
+    int fd = shm_open(name, O_RDWR | O_CREAT | O_EXCL, 0600);
+    if (fd >= 0)
+        shm_unlink(name);
+    return fd;
+}
+
+int opal_segment_create(size_t size, opal_ticket_t *ticket)
+{
+    static pthread_once_t once = PTHREAD_ONCE_INIT;
+    uint64_t random[2];
+    pthread_once(&once, start_server);
+    opal_random(random, sizeof random);
+    *ticket = (opal_ticket_t){.cookie = random[0], .size = OPAL_ROUND_UP(size, OPAL_SEGMENT_GRAIN), .pid = getpid(),
+                              .fd = create_nameless_file(random[1]), .server = server.address};
+    if (ticket->fd < 0)
+        return opal_fail("cannot create shared memory: %s; check ulimit -n", strerror(errno));
+    if (pwrite(ticket->fd, &ticket->cookie, sizeof ticket->cookie, (off_t)ticket->size) != sizeof ticket->cookie) {
+        opal_record_error("cannot make %zu bytes of shared memory: %s; check ulimit -f", size, strerror(errno));
+        close(ticket->fd);
+        return OPAL_ERROR;
+    }
+    pthread_mutex_lock(&server.mutex);
+    server.open = opal_realloc(server.open, server.count + 1, sizeof *ticket);
+    server.open[server.count++] = *ticket;
+    pthread_mutex_unlock(&server.mutex);
+    return OPAL_SUCCESS;
+}
+
+void *opal_segment_map(const opal_ticket_t *ticket, size_t offset, size_t length)
+{
+    bool own = ticket->pid == getpid() && ticket->server == server.address;
+    int fd = own ? ticket->fd : through_proc ? open_through_proc(ticket) : -1;
+    if (fd < 0 && (fd = ask_creator(ticket)) < 0) {
+        opal_record_error("cannot open the shared memory of process %d: %s", ticket->pid, strerror(errno));
+        return NULL;
+    }
+    void *base = mmap(NULL, length, PROT_READ | PROT_WRITE, MAP_SHARED, fd, (off_t)offset);
+    if (base == MAP_FAILED)
+        opal_record_error("cannot map %zu bytes of shared memory: %s; check ulimit -v", length, strerror(errno));
+    if (!own)
+        close(fd);
+    return base == MAP_FAILED ? NULL : base;
+}
+
+void opal_segment_close(const opal_ticket_t *ticket)
+{
+    pthread_mutex_lock(&server.mutex);
+    for (size_t i = 0; i < server.count; i++)
+        if (server.open[i].cookie == ticket->cookie)
+            server.open[i] = server.open[--server.count];
+    close(ticket->fd);
+    pthread_mutex_unlock(&server.mutex);
+}

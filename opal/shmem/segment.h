@@ -1,0 +1,27 @@
+/* Memory that the processes of a node share. A segment has no name in any file system, so nothing can stay behind. */
+#ifndef OPAL_SHMEM_SEGMENT_H
+#define OPAL_SHMEM_SEGMENT_H
+
+#include "opal/util/base.h"
+
+/* A multiple of every page size. Offsets into a segment are multiples of it. */
+#define OPAL_SEGMENT_GRAIN (64 * OPAL_KIB)
+
+/* Lets another process of the node map a segment while its creator holds it open. Plain data, and a secret. */
+typedef struct {
+    uint64_t cookie, size;
+    int32_t pid, fd;
+    uint32_t server; /* the creator's socket, for when /proc does not show its descriptors */
+    uint32_t unused;
+} opal_ticket_t;
+
+/* The memory reads as zeros, and takes room only where it is touched. */
+OPAL_API int opal_segment_create(size_t size, opal_ticket_t *ticket);
+
+/* Maps a part of anyone's segment, to be released with munmap. NULL on failure, with the cause recorded. */
+OPAL_API void *opal_segment_map(const opal_ticket_t *ticket, size_t offset, size_t length);
+
+/* The creator's: voids the ticket. The memory lives on while anyone maps it. */
+OPAL_API void opal_segment_close(const opal_ticket_t *ticket);
+
+#endif

@@ -1,0 +1,17 @@
+#include "opal/util/cpu.h"
+
+opal_isa_t opal_isa;
+
+void opal_cpu_choose(opal_isa_t ceiling)
+{
+    opal_isa_t best = OPAL_ISA_PORTABLE;
+#if OPAL_HAVE_X86_TARGETS
+    __builtin_cpu_init();
+    if (__builtin_cpu_supports("avx2"))
+        best = OPAL_ISA_AVX2;
+    if (__builtin_cpu_supports("avx512f") && __builtin_cpu_supports("avx512bw") && __builtin_cpu_supports("avx512dq") &&
+        __builtin_cpu_supports("avx512vl"))
+        best = OPAL_ISA_AVX512;
+#endif
+    opal_isa = OPAL_MIN(best, ceiling);
+}

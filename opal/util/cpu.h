@@ -1,0 +1,44 @@
+/* The vector instructions that kernels may use. A kernel is written once and compiled for each level. */
+#ifndef OPAL_UTIL_CPU_H
+#define OPAL_UTIL_CPU_H
+
+#include "opal/util/base.h"
+
+typedef enum { OPAL_ISA_PORTABLE, OPAL_ISA_AVX2, OPAL_ISA_AVX512, OPAL_ISAS } opal_isa_t;
+
+#define OPAL_TARGET_PORTABLE
+#if OPAL_HAVE_X86_TARGETS
+#define OPAL_TARGET_AVX2 __attribute__((target("avx2")))
+#define OPAL_TARGET_AVX512 __attribute__((target("avx512f,avx512bw,avx512dq,avx512vl")))
+#define OPAL_EACH_ISA(X) X(PORTABLE) X(AVX2) X(AVX512)
+#else
+#define OPAL_EACH_ISA(X) X(PORTABLE)
+#endif
+
+/* The level in use: portable until opal_cpu_choose has run. */
+OPAL_API extern opal_isa_t opal_isa;
+
+/* Picks the highest level that the processor has, up to `ceiling`. */
+OPAL_API void opal_cpu_choose(opal_isa_t ceiling);
+
+/* Tells the processor that this is a spin loop. */
+static inline void opal_cpu_relax(void)
+{
+#if defined(__x86_64__)
+    __builtin_ia32_pause();
+#elif defined(__aarch64__)
+    __asm__ volatile("yield");
+#endif
+}
+
+/* Asks for a line in the state that a store needs. Processors without the instruction take it as no operation. */
+static inline void opal_prefetch_to_write(const void *line)
+{
+#if defined(__x86_64__)
+    __asm__("prefetchw %0" : : "m"(*(const char *)line));
+#else
+    __builtin_prefetch(line, 1);
+#endif
+}
+
+#endif

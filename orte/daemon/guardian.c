@@ -1,0 +1,75 @@
+/* A process that outlives a killed daemon just long enough to end the job. It learns of that when a pipe closes. */
+#include "orte/daemon/internal.h"
+
+#include "opal/util/report.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <signal.h>
+#include <stdio.h>
+#include <sys/wait.h>
+#include <unistd.h>
+#if OPAL_HAVE_PRCTL
+#include <sys/prctl.h>
+#endif
+
+static int lifeline = -1;
+static pid_t guardian;
+
+static _Noreturn void guard(int fd, const orte_job_t *job)
+{
+    setsid(); /* out of reach of a signal to the launcher's group */
+#if OPAL_HAVE_PRCTL
+    prctl(PR_SET_NAME, "opaline-guard"); /* and of one to its name */
+#endif
+    signal(SIGPIPE, SIG_IGN);
+    close(STDIN_FILENO);
+    close(STDOUT_FILENO);
+    pid_t *groups = opal_alloc((size_t)job->size, sizeof *groups);
+    int count = 0;
+    for (pid_t note; read(fd, &note, sizeof note) == sizeof note;) {
+        if (note > 0 && count < job->size)
+            groups[count++] = note;
+        for (int i = 0; note < 0 && i < count; i++)
+            if (groups[i] == -note)
+                groups[i] = groups[--count];
+    }
+    for (int i = 0; i < count; i++)
+        kill(-groups[i], SIGKILL);
+    char *mark = opal_format("PMIX_NAMESPACE=%s", job->name);
+    for (int round = 0; round < 50 && orte_kill_marked(mark); round++)
+        usleep(10000);
+    if (count)
+        dprintf(STDERR_FILENO, "mpirun: the launcher was killed, so its ranks were too\n");
+    _exit(0);
+}
+
+int orte_guardian_start(const orte_job_t *job)
+{
+    int ends[2];
+    orte_strays_adopt();
+    if (pipe2(ends, O_CLOEXEC) != 0 || (guardian = fork()) < 0)
+        return opal_fail("cannot start a process: %s; check ulimit -u and ulimit -n", strerror(errno));
+    if (guardian == 0) {
+        close(ends[1]);
+        guard(ends[0], job);
+    }
+    close(ends[0]);
+    lifeline = ends[1];
+    return OPAL_SUCCESS;
+}
+
+void orte_guardian_note(pid_t group)
+{
+    if (lifeline >= 0 && write(lifeline, &group, sizeof group) < 0)
+        lifeline = -1; /* somebody has killed it */
+}
+
+void orte_guardian_dismiss(void)
+{
+    if (guardian > 0 && waitpid(guardian, NULL, WNOHANG) == 0 && kill(guardian, SIGKILL) == 0)
+        while (waitpid(guardian, NULL, 0) < 0 && errno == EINTR)
+            continue;
+    guardian = 0;
+    lifeline = -1;
+}

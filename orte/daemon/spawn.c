@@ -1,0 +1,172 @@
+/* Gives one rank its environment, directory, processors and descriptors, and runs its program. */
+#include "orte/daemon/internal.h"
+
+#include "opal/util/report.h"
+#include "orte/runtime/protocol.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <signal.h>
+#include <sys/resource.h>
+#include <sys/wait.h>
+#include <unistd.h>
+#if OPAL_HAVE_PRCTL
+#include <sys/prctl.h>
+#endif
+
+static struct rlimit inherited_descriptors;
+static opal_strings_t inherited_environment;
+
+void orte_spawn_prepare(void)
+{
+    getrlimit(RLIMIT_NOFILE, &inherited_descriptors);
+    setrlimit(RLIMIT_NOFILE, &(struct rlimit){inherited_descriptors.rlim_max, inherited_descriptors.rlim_max});
+    /* If a rank of another job started us, its PMIx server is not our ranks'. */
+    for (char **entry = environ; *entry; entry++)
+        if (strncmp(*entry, "PMIX_", 5) != 0 || !strncmp(*entry, "PMIX_MCA_", 9) || !strncmp(*entry, "PMIX_INSTALL", 12))
+            opal_strings_take(&inherited_environment, opal_strdup(*entry));
+}
+
+/* Takes `entry`, NAME=VALUE. */
+static void put(opal_strings_t *environment, char *entry)
+{
+    size_t name = strcspn(entry, "=") + 1;
+    for (size_t i = 0; i < environment->count; i++) {
+        if (!strncmp(environment->items[i], entry, name)) {
+            free(environment->items[i]);
+            environment->items[i] = entry;
+            return;
+        }
+    }
+    opal_strings_take(environment, entry);
+}
+
+static void put_all(opal_strings_t *environment, const opal_strings_t *entries)
+{
+    for (size_t i = 0; i < entries->count; i++)
+        put(environment, opal_strdup(entries->items[i]));
+}
+
+static int build_environment(const orte_child_t *child, bool crowded, opal_strings_t *environment)
+{
+    const orte_job_t *job = orte_daemon.job;
+    const orte_rank_t *rank = &job->ranks[child->rank];
+    const orte_app_t *app = &job->apps[rank->app];
+    for (size_t i = 0; i < inherited_environment.count; i++)
+        opal_strings_take(environment, opal_strdup(inherited_environment.items[i]));
+    put_all(environment, &job->environment);
+    put_all(environment, &app->environment);
+    if (app->directory)
+        put(environment, opal_format("PWD=%s", app->directory));
+    put(environment, opal_format("OMPI_COMM_WORLD_RANK=%d", child->rank));
+    put(environment, opal_format("OMPI_COMM_WORLD_SIZE=%d", job->size));
+    put(environment, opal_format("OMPI_COMM_WORLD_LOCAL_RANK=%d", rank->local_rank));
+    put(environment, opal_format("OMPI_COMM_WORLD_NODE_RANK=%d", rank->local_rank));
+    put(environment, opal_format("OMPI_COMM_WORLD_LOCAL_SIZE=%d", orte_daemon.child_count));
+    put(environment, opal_format("OMPI_UNIVERSE_SIZE=%d", orte_job_universe_size(job)));
+    put(environment, opal_format(ORTE_ENV_LAUNCHER "=%d", (int)getpid()));
+    put(environment, opal_format(ORTE_ENV_CROWDED "=%d", crowded));
+    opal_strings_t for_pmix = {0};
+    int rc = orte_server_environment(child->rank, &for_pmix);
+    put_all(environment, &for_pmix);
+    opal_strings_free(&for_pmix);
+    return rc;
+}
+
+/* Runs between fork and exec, in a copy of a process with threads: system calls only. Returns an errno. */
+static int become(const orte_app_t *app, const int descriptors[3], char **environment, char **through_shell)
+{
+    setpgid(0, 0);
+#if OPAL_HAVE_PRCTL
+    prctl(PR_SET_PDEATHSIG, SIGKILL);
+#endif
+    for (int number = 1; number < NSIG; number++) {
+        struct sigaction action;
+        bool ours = sigaction(number, NULL, &action) == 0 && (action.sa_handler != SIG_IGN || number == SIGPIPE);
+        if (ours && action.sa_handler != SIG_DFL)
+            signal(number, SIG_DFL);
+    }
+    for (int fd = 0; fd < 3; fd++)
+        if (dup2(descriptors[fd], fd) < 0)
+            return errno;
+    if (app->directory && chdir(app->directory) != 0)
+        return errno;
+    setrlimit(RLIMIT_NOFILE, &inherited_descriptors);
+    sigset_t none;
+    sigemptyset(&none);
+    sigprocmask(SIG_SETMASK, &none, NULL);
+    execve(app->path, app->argv.items, environment);
+    if (errno == ENOEXEC && through_shell)
+        execve(through_shell[0], through_shell, environment);
+    return errno;
+}
+
+/* A shell runs a text file with no #! line as a script, and so do we. NULL for a binary. */
+static char **shell_command(const orte_app_t *app)
+{
+    char start[128];
+    int fd = open(app->path, O_RDONLY | O_CLOEXEC);
+    ssize_t length = fd < 0 ? -1 : read(fd, start, sizeof start);
+    if (fd >= 0)
+        close(fd);
+    if (length < 0 || memchr(start, '\0', (size_t)length))
+        return NULL;
+    char **command = opal_alloc(app->argv.count + 2, sizeof *command);
+    memcpy(command + 1, app->argv.items, app->argv.count * sizeof *command);
+    command[0] = "/bin/sh";
+    command[1] = app->path;
+    return command;
+}
+
+static pid_t run(const orte_child_t *child, const int descriptors[3], char **environment)
+{
+    const orte_app_t *app = &orte_daemon.job->apps[orte_daemon.job->ranks[child->rank].app];
+    char **through_shell = shell_command(app);
+    int report[2], error = 0; /* a successful exec closes the pipe */
+    pid_t pid = -1;
+    if (pipe2(report, O_CLOEXEC) == 0) {
+        sigset_t all, before;
+        sigfillset(&all);
+        pthread_sigmask(SIG_SETMASK, &all, &before);
+        if ((pid = fork()) == 0) {
+            error = become(app, descriptors, environment, through_shell);
+            _exit(write(report[1], &error, sizeof error) > 0 ? 127 : 126);
+        }
+        int fork_error = errno;
+        close(report[1]);
+        if (pid > 0 && read(report[0], &error, sizeof error) > 0)
+            waitpid(pid, NULL, 0);
+        close(report[0]);
+        pthread_sigmask(SIG_SETMASK, &before, NULL);
+        errno = fork_error;
+    }
+    free(through_shell);
+    if (pid < 0)
+        return opal_fail("cannot start rank %d: %s; check ulimit -u and ulimit -n", child->rank, strerror(errno));
+    if (error)
+        return opal_fail("cannot run \"%s\" as rank %d: %s%s", app->argv.items[0], child->rank, strerror(error),
+                         error == ENOENT ? "; its interpreter is missing, or its first line ends in a carriage return" : "");
+    return pid;
+}
+
+pid_t orte_spawn(const orte_child_t *child, const int descriptors[3], hwloc_topology_t topology, bool crowded)
+{
+    const orte_job_t *job = orte_daemon.job;
+    opal_strings_t environment = {0};
+    if (build_environment(child, crowded, &environment) != OPAL_SUCCESS) {
+        opal_strings_free(&environment);
+        return -1;
+    }
+    /* The child inherits this thread's binding. A binding that the system refuses only costs speed. */
+    hwloc_bitmap_t processors = crowded && job->binding == ORTE_BIND_SHARE
+                                    ? NULL
+                                    : orte_binding(job, topology, job->ranks[child->rank].local_rank, orte_daemon.child_count);
+    if (processors)
+        hwloc_set_cpubind(topology, processors, HWLOC_CPUBIND_THREAD);
+    pid_t pid = run(child, descriptors, environment.items);
+    if (processors)
+        hwloc_set_cpubind(topology, hwloc_topology_get_topology_cpuset(topology), HWLOC_CPUBIND_THREAD);
+    hwloc_bitmap_free(processors);
+    opal_strings_free(&environment);
+    return pid;
+}

@@ -1,0 +1,101 @@
+/* Finds the descendants of ranks that have left their process groups, as `timeout` and `setsid` make them do. */
+#include "orte/daemon/internal.h"
+
+#include <dirent.h>
+#include <signal.h>
+#include <stdio.h>
+#include <sys/wait.h>
+#include <unistd.h>
+#if OPAL_HAVE_PRCTL
+#include <sys/prctl.h>
+#endif
+
+/* Children that we had before the job, such as the `tee` of a shell's >(tee log). They are not ours to end. */
+static pid_t *inherited;
+static size_t inherited_count;
+
+/* Calls `visit` with the named file of each process, and adds up what it returns. */
+static int each_process(const char *name, int (*visit)(pid_t pid, FILE *file, const void *context), const void *context)
+{
+    int total = 0;
+    DIR *processes = opendir("/proc");
+    for (struct dirent *entry; processes && (entry = readdir(processes));) {
+        char path[64];
+        pid_t pid = (pid_t)strtol(entry->d_name, NULL, 10);
+        snprintf(path, sizeof path, "/proc/%d/%s", (int)pid, name);
+        FILE *file = pid > 0 ? fopen(path, "re") : NULL;
+        if (file) {
+            total += visit(pid, file, context);
+            fclose(file);
+        }
+    }
+    if (processes)
+        closedir(processes);
+    return total;
+}
+
+static bool is_child(FILE *stat)
+{
+    char line[256]; /* PID (NAME) STATE PARENT ... */
+    line[fread(line, 1, sizeof line - 1, stat)] = '\0';
+    const char *name_end = strrchr(line, ')');
+    return name_end && strlen(name_end) > 4 && strtol(name_end + 4, NULL, 10) == getpid();
+}
+
+static bool has_children(void)
+{
+    siginfo_t child;
+    return waitid(P_ALL, 0, &child, WEXITED | WNOHANG | WNOWAIT) == 0;
+}
+
+static int note_inherited(pid_t pid, FILE *stat, const void *unused OPAL_UNUSED)
+{
+    if (!is_child(stat))
+        return 0;
+    inherited = opal_realloc(inherited, inherited_count + 1, sizeof pid);
+    inherited[inherited_count++] = pid;
+    return 1;
+}
+
+void orte_strays_adopt(void)
+{
+#if OPAL_HAVE_PRCTL
+    prctl(PR_SET_CHILD_SUBREAPER, 1);
+#endif
+    if (has_children())
+        each_process("stat", note_inherited, NULL);
+}
+
+static int end_child(pid_t pid, FILE *stat, const void *unused OPAL_UNUSED)
+{
+    for (size_t i = 0; i < inherited_count; i++)
+        if (inherited[i] == pid)
+            return 0;
+    if (!is_child(stat) || kill(pid, SIGKILL) != 0)
+        return 0;
+    waitpid(pid, NULL, 0);
+    return 1;
+}
+
+/* Each death hands us the orphans, until none is left. */
+void orte_strays_end(void)
+{
+    while (has_children() && each_process("stat", end_child, NULL))
+        continue;
+}
+
+static int kill_if_marked(pid_t pid, FILE *environment, const void *mark)
+{
+    char *entry = NULL;
+    size_t capacity = 0;
+    bool marked = false;
+    while (!marked && getdelim(&entry, &capacity, '\0', environment) > 0)
+        marked = !strcmp(entry, mark);
+    free(entry);
+    return marked && kill(pid, SIGKILL) == 0;
+}
+
+int orte_kill_marked(const char *entry)
+{
+    return each_process("environ", kill_if_marked, entry);
+}

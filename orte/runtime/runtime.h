@@ -1,0 +1,35 @@
+/*
+ * A process's side of a job: who it is, and how it reaches the launcher, through PMIx. Without a launcher it is a job
+ * of one. The connection lasts until the process exits.
+ */
+#ifndef ORTE_RUNTIME_RUNTIME_H
+#define ORTE_RUNTIME_RUNTIME_H
+
+#include "opal/mca/base/mca.h"
+
+OPAL_API extern const mca_layer_t orte_layer;
+
+typedef struct {
+    int rank, size;
+    int application, universe_size;
+    uint64_t job_salt; /* the same in the whole job, and random between jobs */
+    char host[256];
+} orte_process_t;
+OPAL_API extern orte_process_t orte_process;
+
+/*
+ * Starts everything below MPI: parameters, the launcher's connection and the transports. It waits for no other rank.
+ * `layers` ends with NULL. The caller makes one call at a time; later calls only repeat the outcome.
+ */
+OPAL_API int orte_start(const mca_layer_t *const layers[]);
+
+/* Waits for every process of the job, while making progress. */
+OPAL_API int orte_fence(void);
+
+/* Tells the launcher whether an exit would now desert the other ranks. It would after orte_start. */
+OPAL_API void orte_set_engaged(bool engaged);
+
+/* Ends the job. The launcher prints the first such message alone. Works before orte_start too. */
+OPAL_API _Noreturn void orte_abort(int status, const char *message);
+
+#endif
