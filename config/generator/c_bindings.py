@@ -64,7 +64,7 @@ class Binding:
         if p.direction != "out":
             value = name if p.direction == "in" else f"*{name}"
             self.checks.append(f"{name}_ = ompi_find((uintptr_t){value}, {handle.tag});")
-            valid = f"{name}_ && {name}_->committed" if p.kind == "type" else f"{name}_"
+            valid = f"({name}_ && {name}_->committed)" if p.kind == "type" else f"{name}_"
             self.require(p, valid + (f" || {value} == {handle.null}" if p.nullable else ""),
                          f'ompi_bad_handle({handle.tag}, "{name}", -1, (uintptr_t){value})')
         return f"{name}_" if p.direction == "in" else f"&{name}_"
@@ -83,7 +83,7 @@ class Binding:
             self.checks.append(f"{name}_[i_] = NULL;")
         else:
             self.checks.append(f"{name}_[i_] = ompi_find((uintptr_t){name}[i_], {handle.tag});")
-            valid = f"{name}_[i_] && {name}_[i_]->committed" if p.kind == "type" else f"{name}_[i_]"
+            valid = f"({name}_[i_] && {name}_[i_]->committed)" if p.kind == "type" else f"{name}_[i_]"
             self.require(Parameter(p.kind, name), valid + (f" || {name}[i_] == {handle.null}" if p.nullable else ""),
                          f'ompi_bad_handle({handle.tag}, "{name}", i_, (uintptr_t){name}[i_])')
         self.checks[first:] = [f"    {line}" for line in self.checks[first:]] + ["}"]

@@ -80,3 +80,15 @@ void ompi_object_delete(void *object)
     ompi_object_unregister(object);
     free(object);
 }
+
+/* Here, because every program links this file, also from a static library. It runs before the program's own. */
+__attribute__((constructor(101))) static void predefine_all(void)
+{
+    ompi_datatypes_predefine();
+    ompi_errhandlers_predefine();
+    ompi_groups_predefine();
+    ompi_infos_predefine();
+    ompi_messages_predefine();
+    ompi_ops_predefine();
+    ompi_requests_predefine();
+}

@@ -52,6 +52,15 @@ OPAL_API void ompi_object_register(void *object, ompi_kind_t kind);
 OPAL_API void ompi_object_predefine(void *object, ompi_kind_t kind, const void *handle);
 OPAL_API void ompi_object_unregister(void *object);
 
+/* Each kind's predefined objects, which exist before main does. */
+void ompi_datatypes_predefine(void);
+void ompi_errhandlers_predefine(void);
+void ompi_groups_predefine(void);
+void ompi_infos_predefine(void);
+void ompi_messages_predefine(void);
+void ompi_ops_predefine(void);
+void ompi_requests_predefine(void);
+
 /* A zeroed, registered object. */
 OPAL_API void *ompi_object_new(size_t size, ompi_kind_t kind);
 OPAL_API void ompi_object_delete(void *object);

@@ -13,7 +13,7 @@
 #include <limits.h>
 
 enum { CONTEXT_LOW_BITS = 3, CONTEXT_PAIR = 4, COUNTER_BITS = 37 }; /* which leaves 24 bits for the rank */
-_Static_assert(OPAL_CHANNELS <= CONTEXT_PAIR, "a channel must fit in a context id");
+_Static_assert((int)OPAL_CHANNELS <= CONTEXT_PAIR, "a channel must fit in a context id");
 
 static const ompi_hint_t hints[] = {
     {"mpi_assert_no_any_tag", "false"},

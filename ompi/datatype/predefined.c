@@ -103,7 +103,7 @@ static void define_pair(ompi_datatype_t *type, const pair_t *pair, ompi_part_t p
     predefine(type, pair->handle, pair->name);
 }
 
-__attribute__((constructor)) static void define_all(void)
+void ompi_datatypes_predefine(void)
 {
     static ompi_datatype_t basic_types[OPAL_COUNT_OF(basics)], pair_types[OPAL_COUNT_OF(pairs)];
     static ompi_part_t pair_parts[OPAL_COUNT_OF(pairs)][2];

@@ -15,7 +15,7 @@ typedef struct {
 
 static _Thread_local target_t blamed;
 
-__attribute__((constructor)) static void predefine(void)
+void ompi_errhandlers_predefine(void)
 {
     ompi_object_predefine(&errors_are_fatal, OMPI_KIND_ERRHANDLER, MPI_ERRORS_ARE_FATAL);
     ompi_object_predefine(&errors_abort, OMPI_KIND_ERRHANDLER, MPI_ERRORS_ABORT);

@@ -2,7 +2,7 @@
 
 static ompi_group_t empty = {.rank = MPI_UNDEFINED, .stride = 1};
 
-__attribute__((constructor)) static void predefine(void)
+void ompi_groups_predefine(void)
 {
     ompi_object_predefine(&empty, OMPI_KIND_GROUP, MPI_GROUP_EMPTY);
 }

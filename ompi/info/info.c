@@ -21,7 +21,7 @@ struct ompi_info {
 static ompi_info_t environment;
 static pthread_mutex_t mutex = PTHREAD_MUTEX_INITIALIZER;
 
-__attribute__((constructor)) static void predefine(void)
+void ompi_infos_predefine(void)
 {
     ompi_object_predefine(&environment, OMPI_KIND_INFO, MPI_INFO_ENV);
 }

@@ -3,7 +3,7 @@
 
 static ompi_message_t no_process;
 
-__attribute__((constructor)) static void predefine(void)
+void ompi_messages_predefine(void)
 {
     ompi_object_predefine(&no_process, OMPI_KIND_MESSAGE, MPI_MESSAGE_NO_PROC);
 }

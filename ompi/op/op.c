@@ -21,7 +21,7 @@ static struct {
     {MPI_REPLACE, {.name = "MPI_REPLACE"}}, {MPI_NO_OP, {.name = "MPI_NO_OP"}},
 };
 
-__attribute__((constructor)) static void predefine(void)
+void ompi_ops_predefine(void)
 {
     for (size_t i = 0; i < OPAL_COUNT_OF(predefined); i++)
         ompi_object_predefine(&predefined[i].op, OMPI_KIND_OP, predefined[i].handle);

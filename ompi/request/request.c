@@ -3,7 +3,7 @@
 
 ompi_request_t ompi_request_done = {.complete = true, .active = true, .source = MPI_ANY_SOURCE, .tag = MPI_ANY_TAG};
 
-__attribute__((constructor)) static void register_done(void)
+void ompi_requests_predefine(void)
 {
     ompi_object_register(&ompi_request_done, OMPI_KIND_REQUEST);
 }

@@ -1,0 +1,55 @@
+# config/find_sources.py lists the sources, and includes each build.am.
+ACLOCAL_AMFLAGS = -I config/aux -I config/m4
+AM_CPPFLAGS = -D_GNU_SOURCE -I$(srcdir) -I. -Iinclude $(PMIX_CFLAGS) $(HWLOC_CFLAGS) $(LIBEVENT_CFLAGS)
+AM_CFLAGS = $(OPAL_CFLAGS)
+
+# Each file finds the others from its own place, so that a prefix may be moved.
+library_flags = -Wl,-rpath,'$$ORIGIN'
+internal_library_flags = -version-number 0:1:0 $(library_flags) $(OPAL_BIND_LOCALLY)
+plugin_flags = -module -avoid-version -shared -Wl,-rpath,'$$ORIGIN/..' $(OPAL_BIND_LOCALLY)
+program_flags = -Wl,-rpath,'$$ORIGIN/../$(notdir $(libdir))'
+
+opal_libraries = libopaline-pal.la $(LIBEVENT_LIBS)
+orte_libraries = libopaline-rte.la $(opal_libraries) $(PMIX_LIBS) $(HWLOC_LIBS)
+ompi_libraries = libopaline-mpi.la $(orte_libraries)
+
+lib_LTLIBRARIES = libopaline-pal.la libopaline-rte.la libopaline-mpi.la
+libopaline_pal_la_LDFLAGS = $(internal_library_flags)
+libopaline_pal_la_LIBADD = $(LIBEVENT_LIBS)
+libopaline_rte_la_LDFLAGS = $(internal_library_flags)
+libopaline_rte_la_LIBADD = $(opal_libraries) $(PMIX_LIBS) $(HWLOC_LIBS)
+libopaline_mpi_la_LDFLAGS = $(internal_library_flags)
+libopaline_mpi_la_LIBADD = $(orte_libraries)
+
+pkglib_LTLIBRARIES =
+bin_PROGRAMS =
+nodist_include_HEADERS = include/mpi.h
+dist_sysconf_DATA = opal/openmpi-mca-params.conf
+# Symbolic links to install, as DIRECTORY/NAME:TARGET.
+links = $(bindir)/mpiexec:mpirun
+
+# What the generator writes. It leaves an unchanged file alone, so a stamp says when it last ran.
+generated = include/mpi.h ompi/bindings/api.h $(c_bindings)
+BUILT_SOURCES = $(generated)
+CLEANFILES = $(generated) generated.stamp
+EXTRA_DIST = LICENSE README.md autogen.sh config/find_sources.py $(generator_inputs) contrib docs examples test
+
+include config/found/sources.am
+
+generated.stamp: $(generator_inputs)
+	$(AM_V_GEN)$(PYTHON) -B $(srcdir)/config/generator/generate.py $(srcdir)/config/api . $(VERSION) && touch $@
+$(generated): generated.stamp
+	@test -f $@ || { rm -f generated.stamp && $(MAKE) $(AM_MAKEFLAGS) generated.stamp; }
+
+# Libtool links a plug-in again as it installs it, against the installed libraries.
+install_plugins = install-pkglibLTLIBRARIES
+$(install_plugins): install-libLTLIBRARIES
+
+install-exec-hook:
+	for link in $(links); do ln -sf "$${link##*:}" "$(DESTDIR)$${link%:*}" || exit 1; done
+
+uninstall-hook:
+	for link in $(links); do rm -f "$(DESTDIR)$${link%:*}"; done
+
+installcheck-local:
+	$(srcdir)/test/run --prefix '$(prefix)'

@@ -1,0 +1,114 @@
+"""Finds the layers, components and commands, and describes them to Autoconf and Automake. autogen.sh runs it.
+
+LAYER/mca/FRAMEWORK/NAME/ is a component, LAYER/tools/NAME/ is a command, and any other C file is part of its layer's
+library. A directory with a build.am is built by that file alone. Each configure.m4 becomes part of configure.
+"""
+from __future__ import annotations
+
+import re
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, field
+from pathlib import Path
+
+LIBRARIES = {"opal": "libopaline_pal", "orte": "libopaline_rte", "ompi": "libopaline_mpi",
+             "oshmem": "libopaline_shmem"}
+OUTPUT = Path("config/found")
+
+
+@dataclass
+class Layer:
+    name: str
+    sources: list[Path] = field(default_factory=list)
+    components: dict[str, list[Path]] = field(default_factory=dict)
+    commands: dict[str, list[Path]] = field(default_factory=dict)
+
+
+def read_layer(name: str) -> Layer:
+    layer = Layer(name)
+    for path in sorted(Path(name).rglob("*.[ch]")):
+        parts = path.parts
+        if any((parent / "build.am").exists() for parent in path.parents[:-2]):
+            continue
+        if len(parts) > 4 and parts[1] == "mca" and "base" not in parts[2:4]:
+            layer.components.setdefault(f"{parts[2]}_{parts[3]}", []).append(path)
+        elif len(parts) > 3 and parts[1] == "tools":
+            layer.commands.setdefault(parts[2], []).append(path)
+        else:
+            layer.sources.append(path)
+    return layer
+
+
+def find_all(layers: list[Layer], name: str) -> list[Path]:
+    return [path for layer in layers for path in sorted(Path(layer.name).rglob(name), key=lambda p: (len(p.parts), p))]
+
+
+def words(paths: Iterable[Path]) -> str:
+    return " \\\n    ".join(map(str, paths))
+
+
+def automake_component(layer: Layer, name: str) -> Iterator[str]:
+    library, sources = LIBRARIES[layer.name], words(layer.components[name])
+    yield f"if BUILTIN_{name}\n{library}_la_SOURCES += {sources}"
+    yield f"{library}_la_LIBADD += $(mca_{name}_LIBS)\nendif"
+    yield f"if PLUGIN_{name}\npkglib_LTLIBRARIES += mca_{name}.la\nmca_{name}_la_SOURCES = {sources}"
+    yield f"mca_{name}_la_LDFLAGS = $(plugin_flags)"
+    yield f"mca_{name}_la_LIBADD = $({layer.name}_libraries) $(mca_{name}_LIBS)\nendif"
+
+
+def automake(layers: list[Layer]) -> Iterator[str]:
+    yield f"top_libraries = $({layers[-1].name}_libraries)"
+    for layer in layers:
+        yield f"{LIBRARIES[layer.name]}_la_SOURCES = {words([OUTPUT / f'{layer.name}.c', *layer.sources])}"
+    chapters = [Path(f"ompi/bindings/c/generated_{path.stem}.c") for path in sorted(Path("config/api").glob("*.api"))]
+    yield f"c_bindings = {words(chapters)}"
+    yield f"generator_inputs = {words(sorted([*Path('config/api').glob('*.*'), *Path('config/generator').glob('*.py')]))}"
+    yield from (f"include {path}" for path in find_all(layers, "build.am"))
+    for layer in layers:
+        for name in layer.components:
+            yield from automake_component(layer, name)
+        for name, sources in layer.commands.items():
+            yield f"bin_PROGRAMS += {name}\n{name}_SOURCES = {words([OUTPUT / 'layers.c', *sources])}"
+            yield f"{name}_LDADD = $(top_libraries)\n{name}_LDFLAGS = $(program_flags)"
+
+
+def autoconf(layers: list[Layer]) -> Iterator[str]:
+    yield from (f"m4_include([{path}])" for path in find_all(layers, "configure.m4"))
+    yield from (f"OPAL_COMPONENT([{name}])" for layer in layers for name in layer.components)
+
+
+def layer_table(layer: Layer) -> Iterator[str]:
+    frameworks = [name for path in layer.sources for name in re.findall(r"(?m)^MCA_FRAMEWORK\((\w+)", path.read_text())]
+    yield '#include "opal/mca/base/mca.h"\n'
+    yield from (f"extern const mca_framework_t mca_{name}_framework;" for name in frameworks)
+    yield from (f"extern const mca_component_t mca_{name}_component;" for name in layer.components)
+    yield "static const mca_framework_t *const frameworks[] = {"
+    yield from (f"    &mca_{name}_framework," for name in frameworks)
+    yield "    NULL};\nstatic const mca_component_t *const components[] = {"
+    yield from (f"#if MCA_BUILTIN_{name}\n    &mca_{name}_component,\n#endif" for name in layer.components)
+    yield f"    NULL}};\nOPAL_API const mca_layer_t {layer.name}_layer = {{frameworks, components}};"
+
+
+def every_layer(layers: list[Layer]) -> Iterator[str]:
+    yield '#include "opal/mca/base/mca.h"\n'
+    yield from (f"extern const mca_layer_t {layer.name}_layer;" for layer in layers)
+    yield f"const mca_layer_t *const mca_every_layer[] = {{{''.join(f'&{it.name}_layer, ' for it in layers)}NULL}};"
+
+
+def write(name: str, lines: Iterable[str]) -> None:
+    path, text = OUTPUT / name, "\n".join(lines) + "\n"
+    if not path.exists() or path.read_text() != text:
+        path.write_text(text)
+
+
+def main() -> None:
+    layers = [read_layer(name) for name in LIBRARIES if Path(name).is_dir()]
+    OUTPUT.mkdir(exist_ok=True)
+    write("sources.am", automake(layers))
+    write("components.m4", autoconf(layers))
+    write("layers.c", every_layer(layers))
+    for layer in layers:
+        write(f"{layer.name}.c", layer_table(layer))
+
+
+if __name__ == "__main__":
+    main()

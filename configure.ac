@@ -1,0 +1,88 @@
+AC_PREREQ([2.69])
+AC_INIT([Opaline], [0.1.0], [], [opaline])
+opal_configure_line=$ac_configure_args
+AC_CONFIG_AUX_DIR([config/aux])
+AC_CONFIG_MACRO_DIRS([config/aux config/m4])
+AC_CONFIG_HEADERS([opal/opal_config.h])
+AM_INIT_AUTOMAKE([1.14 foreign subdir-objects no-define tar-ustar -Wall -Wno-portability])
+AM_SILENT_RULES([yes])
+
+AC_PROG_CC
+AC_PROG_LN_S
+AC_CHECK_PROGS([CXX], [g++ clang++ c++], [c++])
+AM_PROG_AR
+LT_INIT([disable-static])
+AC_PATH_PROG([PYTHON], [python3])
+AS_IF([test -z "$PYTHON"], [AC_MSG_ERROR([python3 was not found. Install the package python3.])])
+
+AC_ARG_ENABLE([mca-dso], [AS_HELP_STRING([--enable-mca-dso], [build every component as a plug-in])])
+AS_IF([test "$enable_mca_dso" = yes && test "$enable_static" = yes],
+      [AC_MSG_ERROR([a static build has every component built in; drop --enable-mca-dso or --enable-static])])
+AC_ARG_ENABLE([werror], [AS_HELP_STRING([--enable-werror], [treat compiler warnings as errors])])
+
+OPAL_SUMMARY([Prefix], [$(test "$prefix" = NONE && echo "$ac_default_prefix" || echo "$prefix")])
+OPAL_SUMMARY([C compiler], [$CC $CFLAGS])
+OPAL_SUMMARY([Libraries], [shared: $enable_shared, static: $enable_static])
+OPAL_DEPENDENCY([PMIX], [pmix >= 4.2], [PMIx], [libpmix-dev])
+OPAL_DEPENDENCY([HWLOC], [hwloc >= 2.0], [hwloc], [libhwloc-dev])
+OPAL_DEPENDENCY([LIBEVENT], [libevent_core >= 2.1 libevent_pthreads], [libevent], [libevent-dev])
+AC_SEARCH_LIBS([pthread_create], [pthread])
+AC_SEARCH_LIBS([dlopen], [dl])
+AC_SEARCH_LIBS([shm_open], [rt])
+
+OPAL_CFLAGS="-std=gnu11 -Wall -Wextra"
+AS_IF([test "$enable_werror" = yes], [OPAL_CFLAGS="$OPAL_CFLAGS -Werror"])
+OPAL_TRY_FLAG([OPAL_CFLAGS], [-fvisibility=hidden])
+OPAL_TRY_FLAG([OPAL_CFLAGS], [-fno-plt])
+OPAL_TRY_FLAG([OPAL_CFLAGS], [-fno-semantic-interposition])
+OPAL_TRY_FLAG([OPAL_CFLAGS], [-fopenmp-simd])
+dnl A fused multiply-add would make a product's bits depend on the level of vector instructions.
+OPAL_TRY_FLAG([OPAL_CFLAGS], [-ffp-contract=off])
+OPAL_TRY_FLAG([OPAL_BIND_LOCALLY], [-Wl,-Bsymbolic-functions])
+AC_SUBST([OPAL_CFLAGS])
+AC_SUBST([OPAL_BIND_LOCALLY])
+
+OPAL_FEATURE([X86_TARGETS], [AVX2 and AVX-512 as function targets],
+    [__attribute__((target("avx2"))) int a(void) { return 1; }
+     __attribute__((target("avx512f,avx512bw,avx512dq,avx512vl"))) int b(void) { return 2; }],
+    [__builtin_cpu_init(); return __builtin_cpu_supports("avx512vl") ? b() : a();])
+OPAL_FEATURE([THREAD_POINTER], [__builtin_thread_pointer], [], [return !__builtin_thread_pointer();])
+OPAL_FEATURE([MEMBARRIER], [membarrier], [#include <linux/membarrier.h>
+#include <sys/syscall.h>
+#include <unistd.h>], [return syscall(SYS_membarrier, MEMBARRIER_CMD_GLOBAL_EXPEDITED, 0, 0);])
+OPAL_FEATURE([ABSTRACT_SOCKETS], [the abstract space of socket names], [#include <linux/un.h>], [return UNIX_PATH_MAX;])
+OPAL_FEATURE([MEMFD], [memfd_create], [#include <sys/mman.h>], [return memfd_create("", MFD_CLOEXEC);])
+OPAL_FEATURE([PROCESS_VM], [process_vm_readv], [#include <sys/prctl.h>
+#include <sys/uio.h>], [return process_vm_readv(PR_SET_PTRACER, 0, 0, 0, 0, 0);])
+OPAL_FEATURE([PRCTL], [prctl], [#include <sys/prctl.h>], [return prctl(PR_SET_CHILD_SUBREAPER, 1);])
+OPAL_FLAG([OPAL_HAVE_SHARED_LIBRARIES], [test "$enable_shared" = yes], [Whether shared libraries are built.])
+AM_CONDITIONAL([BUILD_SHARED], [test "$enable_shared" = yes])
+AM_CONDITIONAL([BUILD_STATIC], [test "$enable_static" = yes])
+OPAL_SUMMARY([AVX2 and AVX-512], [$opal_cv_X86_TARGETS])
+OPAL_SUMMARY([Kernel's copy], [$opal_cv_PROCESS_VM])
+
+m4_include([config/found/components.m4])
+OPAL_SUMMARY([Components built in], [$(echo ${opal_builtins:-none})])
+OPAL_SUMMARY([Plug-ins], [$(echo ${opal_plugins:-none})])
+
+OPAL_DIRECTORY([PREFIX], [$prefix])
+OPAL_DIRECTORY([BINDIR], [$bindir])
+OPAL_DIRECTORY([LIBDIR], [$libdir])
+OPAL_DIRECTORY([INCDIR], [$includedir])
+OPAL_DIRECTORY([SYSCONFDIR], [$sysconfdir])
+OPAL_DIRECTORY([PKGLIBDIR], [$libdir/opaline])
+AC_DEFINE([OPALINE_VERSION], ["AC_PACKAGE_VERSION"], [The release.])
+dnl A compiler cache is the builder's business, and no part of the wrappers.
+opal_cc=${CC#ccache }
+AC_DEFINE_UNQUOTED([OPAL_BUILT_CC], ["$opal_cc"], [The C compiler.])
+AC_DEFINE_UNQUOTED([OPAL_BUILT_CC_PATH], ["$(command -v "${opal_cc%% *}")"], [Its file.])
+AC_DEFINE_UNQUOTED([OPAL_BUILT_CXX], ["$CXX"], [The C++ compiler, for the wrapper alone.])
+AC_DEFINE_UNQUOTED([OPAL_BUILT_CFLAGS], ["$(echo "$CFLAGS" | sed 's/[[\\"]]/\\&/g')"], [The builder's flags.])
+AC_DEFINE_UNQUOTED([OPAL_BUILT_WITH], ["$(echo "$opal_configure_line" | sed 's/^ //; s/[[\\"]]/\\&/g')"], [The arguments of configure.])
+AC_DEFINE_UNQUOTED([OPAL_BUILT_FOR], ["$host"], [The system that it runs on.])
+AC_DEFINE_UNQUOTED([OPAL_STATIC_LIBS], ["$opal_static_libs $PMIX_LIBS $HWLOC_LIBS $LIBEVENT_LIBS $LIBS"],
+                   [What a program links with our static libraries.])
+
+AC_CONFIG_FILES([Makefile])
+AC_OUTPUT
+printf '\nOpaline %s%s\n\n' "$PACKAGE_VERSION" "$opal_summary"

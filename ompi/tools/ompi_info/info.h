@@ -1,0 +1,15 @@
+#ifndef OMPI_TOOLS_OMPI_INFO_INFO_H
+#define OMPI_TOOLS_OMPI_INFO_INFO_H
+
+#include "opal/mca/base/mca.h"
+
+extern bool info_parsable;
+
+void info_show_version(void);
+void info_show_build(void);
+void info_show_components(void);
+/* Both take "all" too, and fail on a name that does not exist. `components` is a list. */
+int info_show_path(const char *name);
+int info_show_parameters(const char *framework, const char *components, int level);
+
+#endif

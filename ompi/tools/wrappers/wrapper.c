@@ -1,0 +1,149 @@
+/* mpicc and its kin: run a compiler with Opaline's flags added. The name that it is called by says which. */
+#include "opal/util/system.h"
+#include "opal/util/text.h"
+
+#include <errno.h>
+#include <stdio.h>
+#include <unistd.h>
+
+typedef struct {
+    const char *name; /* a suffix may follow, as in mpicc.opaline */
+    const char *language, *compiler;
+    const char *compiler_variable, *flags_variable;
+    const char *libraries;
+} wrapper_t;
+
+static const wrapper_t wrappers[] = {
+    {"mpicc", "C", OPAL_BUILT_CC, "OMPI_CC", "OMPI_CFLAGS", "-lmpi"},
+    {"mpicxx", "C++", OPAL_BUILT_CXX, "OMPI_CXX", "OMPI_CXXFLAGS", "-lmpi"},
+    {"mpic++", "C++", OPAL_BUILT_CXX, "OMPI_CXX", "OMPI_CXXFLAGS", "-lmpi"},
+    {"mpiCC", "C++", OPAL_BUILT_CXX, "OMPI_CXX", "OMPI_CXXFLAGS", "-lmpi"},
+};
+
+typedef struct {
+    opal_strings_t compiler, compile, link;
+} flags_t;
+
+static const wrapper_t *wrapper_called(const char *path)
+{
+    const char *name = strrchr(path, '/') ? strrchr(path, '/') + 1 : path;
+    for (size_t i = 0; i < OPAL_COUNT_OF(wrappers); i++)
+        if (!strncmp(name, wrappers[i].name, strlen(wrappers[i].name)))
+            return &wrappers[i];
+    return wrappers;
+}
+
+static void add_words(opal_strings_t *words, const char *variable, const char *fallback)
+{
+    const char *text = variable ? getenv(variable) : NULL;
+    opal_strings_split(words, text && text[strspn(text, " \t")] ? text : fallback, " \t\n");
+}
+
+static flags_t flags_of(const wrapper_t *wrapper)
+{
+    flags_t flags = {0};
+    add_words(&flags.compiler, wrapper->compiler_variable, wrapper->compiler);
+    opal_strings_take(&flags.compile, opal_format("-I%s", opal_directory(OPAL_INCDIR)));
+    add_words(&flags.compile, "OMPI_CPPFLAGS", "");
+    add_words(&flags.compile, wrapper->flags_variable, "");
+    opal_strings_take(&flags.link, opal_format("-L%s", opal_directory(OPAL_LIBDIR)));
+    if (OPAL_HAVE_SHARED_LIBRARIES)
+        opal_strings_take(&flags.link, opal_format("-Wl,-rpath,%s", opal_directory(OPAL_LIBDIR)));
+    add_words(&flags.link, "OMPI_LDFLAGS", "");
+    add_words(&flags.link, NULL, wrapper->libraries);
+    if (!OPAL_HAVE_SHARED_LIBRARIES)
+        add_words(&flags.link, NULL, "-lopaline-mpi -lopaline-rte -lopaline-pal " OPAL_STATIC_LIBS);
+    add_words(&flags.link, "OMPI_LIBS", "");
+    return flags;
+}
+
+/* Prints the words that start with `prefix`, without it, and quoted where a shell would need that. */
+static int show(const opal_strings_t *words, const char *prefix)
+{
+    const char *gap = "";
+    for (size_t i = 0; i < words->count; i++) {
+        if (strncmp(words->items[i], prefix, strlen(prefix)) != 0)
+            continue;
+        const char *word = words->items[i] + strlen(prefix);
+        const char *quote = !*word || strpbrk(word, " \t\n'\"\\$`;&|<>()*?") ? "\"" : "";
+        printf("%s%s", gap, quote);
+        for (; *word; word++)
+            printf("%s%c", strchr("\"\\$`", *word) ? "\\" : "", *word);
+        fputs(quote, stdout);
+        gap = " ";
+    }
+    return putchar('\n') == EOF ? EXIT_FAILURE : EXIT_SUCCESS;
+}
+
+static int answer(const wrapper_t *wrapper, const flags_t *flags, const char *question)
+{
+    const struct {
+        const char *name, *prefix;
+        const opal_strings_t *words;
+    } parts[] = {
+        {"command", "", &flags->compiler}, {"compile", "", &flags->compile}, {"link", "", &flags->link},
+        {"incdirs", "-I", &flags->compile}, {"libdirs", "-L", &flags->link}, {"libs", "-l", &flags->link},
+    };
+    if (!strcmp(question, "version")) {
+        printf("%s: Opaline " OPALINE_VERSION " (Language: %s)\n", wrapper->name, wrapper->language);
+        return EXIT_SUCCESS;
+    }
+    for (size_t i = 0; i < OPAL_COUNT_OF(parts); i++)
+        if (!strcmp(question, parts[i].name))
+            return show(parts[i].words, parts[i].prefix);
+    bool asked = !strcmp(question, "help");
+    fprintf(asked ? stdout : stderr,
+            "%s: -showme prints the command and runs nothing; -showme:PART prints one part of it:\n"
+            "command, compile, link, incdirs, libdirs, libs or version\n", wrapper->name);
+    return asked ? EXIT_SUCCESS : EXIT_FAILURE;
+}
+
+static bool is_one_of(const char *word, const char *list)
+{
+    for (const char *at = list; *word && (at = strstr(at, word)); at++)
+        if ((at == list || at[-1] == ' ') && (at[strlen(word)] == ' ' || !at[strlen(word)]))
+            return true;
+    return false;
+}
+
+static void append(opal_strings_t *command, const opal_strings_t *words)
+{
+    for (size_t i = 0; i < words->count; i++)
+        opal_strings_take(command, words->items[i]);
+}
+
+int main(int argc, char **argv)
+{
+    static flags_t flags;
+    static opal_strings_t command;
+    const wrapper_t *wrapper = wrapper_called(argc ? argv[0] : "");
+    bool showing = false, linking = true, has_input = false;
+    flags = flags_of(wrapper);
+    append(&command, &flags.compiler);
+    size_t own_words = command.count;
+    for (int i = 1; i < argc; i++) {
+        const char *option = argv[i] + !strncmp(argv[i], "--", 2);
+        if (!strncmp(option, "-showme:", 8))
+            return answer(wrapper, &flags, option + 8);
+        if (is_one_of(option, "-show -showme -link-info -link_info -compile-info -compile_info")) {
+            showing = true;
+            linking &= strncmp(option, "-compile", 8) != 0;
+            continue;
+        }
+        linking &= !is_one_of(argv[i], "-c -S -E -M -MM -fsyntax-only");
+        has_input |= argv[i][0] != '-' || !argv[i][1] || argv[i][1] == 'l';
+        opal_strings_take(&command, argv[i]);
+    }
+    /* With no input, as in "mpicc -v", our libraries would make the compiler try to link. */
+    if (has_input || (showing && (command.count == own_words || !linking))) {
+        append(&command, &flags.compile);
+        if (linking)
+            append(&command, &flags.link);
+    }
+    if (showing)
+        return show(&command, "");
+    execvp(command.items[0], command.items);
+    fprintf(stderr, "%s: cannot run the %s compiler \"%s\": %s; install it, or name another in %s\n", wrapper->name,
+            wrapper->language, command.items[0], strerror(errno), wrapper->compiler_variable);
+    return 127;
+}
