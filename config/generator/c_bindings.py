@@ -133,10 +133,11 @@ class Binding:
             "!comm_->remote_group" + (" && comm_->rank == root" if rooted else "")
         amount = f"ompi_largest(OMPI_COUNTS({count.name}), {self.length(count)})" if count.is_array else count.name
         typed = "NULL" if datatype.is_array else f"{datatype.name}_"
-        usual = "" if count.is_array else f" && ompi_size_fits({amount}, {typed})"
-        self.require(p, f"((uintptr_t){p.name} > (uintptr_t)MPI_IN_PLACE{usual}) || "
+        fits = "" if count.is_array else f" && ompi_size_fits({amount}, {typed})"
+        self.require(p, f"((uintptr_t){p.name} > (uintptr_t)MPI_IN_PLACE{fits}) || "
                         f"({p.name} == MPI_IN_PLACE && {in_place}) || "
-                        f'!(rc_ = ompi_check_buffer("{p.name}", {p.name}, {amount}, {typed}))')
+                        f"(!{p.name} && ompi_may_be_bottom({amount}, {typed}))",
+                     f'ompi_bad_buffer("{p.name}", {p.name}, {amount}, {typed})')
         return p.name
 
     def argument(self, p: Parameter) -> str:

@@ -21,16 +21,13 @@ int ompi_check_counts(ompi_counts_t counts, int64_t length, int error, const cha
     return MPI_SUCCESS;
 }
 
-int ompi_check_buffer(const char *name, const void *buffer, int64_t count, const ompi_datatype_t *type)
+int ompi_bad_buffer(const char *name, const void *buffer, int64_t count, const ompi_datatype_t *type)
 {
     if (buffer == MPI_IN_PLACE)
         return ompi_fail(MPI_ERR_BUFFER, "%s is MPI_IN_PLACE, which this argument may not be on this rank", name);
     if (type && !ompi_size_fits(count, type))
         return ompi_fail(MPI_ERR_COUNT, "the count for %s is %" PRId64 ", which makes more than 2^63 bytes", name, count);
-    /* A null buffer is MPI_BOTTOM, which is right for a type of absolute addresses. */
-    if (!buffer && count > 0 && type && type->shape.size > 0 && type->shape.true_lb == 0)
-        return ompi_fail(MPI_ERR_BUFFER, "%s is NULL, but its count is %" PRId64, name, count);
-    return MPI_SUCCESS;
+    return ompi_fail(MPI_ERR_BUFFER, "%s is NULL, but its count is %" PRId64, name, count);
 }
 
 int ompi_null_argument(int error, const char *name)

@@ -8,7 +8,7 @@
 #include "ompi/bindings/types.h"
 
 enum {
-    OMPI_CHUNK_HANDLES = 4096, /* the first chunk is the ABI's predefined handles */
+    OMPI_PREDEFINED_HANDLES = 1024, /* the ABI's are below this */
     OMPI_HANDLES_MAX = 1 << 26,
 };
 
@@ -19,17 +19,31 @@ typedef struct {
     _Atomic int references;
 } ompi_object_t;
 
+/* A table that is outgrown stays readable. A slot is never null: an unused one leads to an object of no kind. */
 typedef _Atomic(ompi_object_t *) ompi_handle_slot_t;
-OPAL_API extern _Atomic(ompi_handle_slot_t *) ompi_handle_chunks[OMPI_HANDLES_MAX / OMPI_CHUNK_HANDLES];
+typedef struct {
+    _Atomic size_t count;
+    _Atomic(ompi_handle_slot_t *) slots;
+} ompi_handle_table_t;
+OPAL_API extern ompi_handle_table_t ompi_handles;
+
+/* For a handle that is known to be in the table. */
+static OPAL_ALWAYS_INLINE ompi_object_t *ompi_object_at(uintptr_t handle)
+{
+    ompi_handle_slot_t *slots = atomic_load_explicit(&ompi_handles.slots, memory_order_acquire);
+    ompi_object_t *object = atomic_load_explicit(&slots[handle], memory_order_acquire);
+    if (!object)
+        __builtin_unreachable();
+    return object;
+}
 
 /* The object, or NULL. */
 static OPAL_ALWAYS_INLINE void *ompi_find(uintptr_t handle, ompi_kind_t kind)
 {
-    if (OPAL_UNLIKELY(handle >= OMPI_HANDLES_MAX))
+    if (OPAL_UNLIKELY(handle >= atomic_load_explicit(&ompi_handles.count, memory_order_acquire)))
         return NULL;
-    ompi_handle_slot_t *chunk = atomic_load_explicit(&ompi_handle_chunks[handle / OMPI_CHUNK_HANDLES], memory_order_acquire);
-    ompi_object_t *object = chunk ? atomic_load_explicit(&chunk[handle % OMPI_CHUNK_HANDLES], memory_order_acquire) : NULL;
-    return OPAL_LIKELY(object && atomic_load_explicit(&object->kind, memory_order_relaxed) == kind) ? object : NULL;
+    ompi_object_t *object = ompi_object_at(handle);
+    return OPAL_LIKELY(atomic_load_explicit(&object->kind, memory_order_relaxed) == kind) ? object : NULL;
 }
 
 static inline uintptr_t ompi_handle_of(const void *object)
@@ -39,7 +53,7 @@ static inline uintptr_t ompi_handle_of(const void *object)
 
 static inline bool ompi_is_predefined(const void *object)
 {
-    return ompi_handle_of(object) < OMPI_CHUNK_HANDLES;
+    return ompi_handle_of(object) < OMPI_PREDEFINED_HANDLES;
 }
 
 static inline void ompi_set_kind(void *object, ompi_kind_t kind)

@@ -68,7 +68,7 @@ typedef struct {
 
 static inline ompi_datatype_t *ompi_predefined_type(MPI_Datatype handle)
 {
-    return (ompi_datatype_t *)atomic_load_explicit(&ompi_handle_chunks[0][(uintptr_t)handle], memory_order_relaxed);
+    return (ompi_datatype_t *)ompi_object_at((uintptr_t)handle);
 }
 
 static inline int64_t ompi_extent(const ompi_datatype_t *type)

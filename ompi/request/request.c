@@ -1,7 +1,8 @@
 /* Starting, completing and freeing requests. */
 #include "ompi/request/request.h"
 
-ompi_request_t ompi_request_done = {.complete = true, .active = true, .source = MPI_ANY_SOURCE, .tag = MPI_ANY_TAG};
+static const ompi_request_ops_t no_ops;
+ompi_request_t ompi_request_done = {.ops = &no_ops, .complete = true, .active = true, .source = MPI_ANY_SOURCE, .tag = MPI_ANY_TAG};
 
 void ompi_requests_predefine(void)
 {
@@ -38,7 +39,7 @@ static OPAL_ALWAYS_INLINE int outcome(ompi_request_t *request, MPI_Status *statu
         give_empty_status(status);
         return MPI_SUCCESS;
     }
-    if (OPAL_UNLIKELY(request->ops && request->ops->query))
+    if (OPAL_UNLIKELY(request->ops->query))
         return request->ops->query(request, status);
     ompi_status_fill(status, request->source, request->tag, request->bytes, request->cancelled);
     if (OPAL_UNLIKELY(request->error)) {
@@ -64,6 +65,10 @@ static OPAL_ALWAYS_INLINE int dispose(ompi_request_t *request)
 static OPAL_ALWAYS_INLINE int conclude(ompi_request_t **place, MPI_Status *status, bool blame)
 {
     ompi_request_t *request = *place;
+    if (request == &ompi_request_done && !status) {
+        *place = NULL;
+        return MPI_SUCCESS;
+    }
     int rc = outcome(request, status, blame);
     if (request == &ompi_request_done) {
         *place = NULL;
@@ -77,10 +82,15 @@ static OPAL_ALWAYS_INLINE int conclude(ompi_request_t **place, MPI_Status *statu
     return rc;
 }
 
+static OPAL_NOINLINE void wait_for_pending(const ompi_request_t *request)
+{
+    OPAL_WAIT_UNTIL(request->channel, ompi_request_is_complete(request));
+}
+
 static OPAL_ALWAYS_INLINE void wait_for(const ompi_request_t *request)
 {
     if (is_pending(request))
-        OPAL_WAIT_UNTIL(request->channel, ompi_request_is_complete(request));
+        wait_for_pending(request);
 }
 
 int ompi_request_await(ompi_request_t *request, MPI_Status *status)
@@ -100,6 +110,8 @@ typedef enum { WAIT, TEST, PEEK } manner_t;
 
 static OPAL_ALWAYS_INLINE int take(ompi_request_t **place, MPI_Status *status, manner_t manner)
 {
+    if (manner == WAIT)
+        wait_for(*place);
     return manner == PEEK ? outcome(*place, status, true) : conclude(place, status, true);
 }
 
@@ -199,8 +211,6 @@ static int some(int count, ompi_request_t **requests, int *outcount, int *indice
 
 int ompi_waitall(int count, ompi_request_t **array_of_requests, MPI_Status *array_of_statuses)
 {
-    for (int i = 0; i < count; i++)
-        wait_for(array_of_requests[i]);
     return take_several(array_of_requests, NULL, count, array_of_statuses, WAIT);
 }
 

@@ -57,14 +57,19 @@ static OPAL_ALWAYS_INLINE bool opal_trylock(opal_lock_t *lock)
     return opal_lock_by_bias(lock) || opal_lock_by_word(lock, false);
 }
 
+static OPAL_ALWAYS_INLINE void opal_unlock_by_bias(opal_lock_t *lock)
+{
+    /* Pairs with the acquire in opal_lock_by_word: the next holder sees all that we wrote. */
+    atomic_store_explicit(&lock->favourite_inside, false, memory_order_release);
+}
+
 static OPAL_ALWAYS_INLINE void opal_unlock(opal_lock_t *lock)
 {
     if (OPAL_UNLIKELY(lock->held_by_word)) {
         lock->held_by_word = false;
         atomic_store_explicit(&lock->word, false, memory_order_release);
     } else {
-        /* Pairs with the acquire in opal_lock_by_word: the next holder sees all that we wrote. */
-        atomic_store_explicit(&lock->favourite_inside, false, memory_order_release);
+        opal_unlock_by_bias(lock);
     }
 }
 

@@ -1,4 +1,4 @@
-/* Copies from the private memory of another process of the node, by the kernel. Containers often forbid it. */
+/* Copies to and from the private memory of another process of the node, by the kernel. Containers often forbid it. */
 #ifndef OPAL_SHMEM_KERNEL_COPY_H
 #define OPAL_SHMEM_KERNEL_COPY_H
 
@@ -7,7 +7,8 @@
 /* Lets the descendants of `launcher` copy from this process, where Yama would allow only its ancestors. */
 OPAL_API void opal_kernel_copy_permit(int launcher);
 
-/* Copies all `length` bytes, or returns false and leaves `to` undefined. */
+/* Copy all `length` bytes, or return false and leave `to` undefined. */
 OPAL_API bool opal_kernel_read(int pid, void *to, uint64_t from, size_t length);
+OPAL_API bool opal_kernel_write(int pid, uint64_t to, const void *from, size_t length);
 
 #endif

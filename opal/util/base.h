@@ -64,7 +64,9 @@ static inline uint64_t opal_wire64(uint64_t word)
 #endif
 }
 
-/* memcpy without the call, for up to 32 bytes. */
+enum { OPAL_COPY_SHORT_MAX = 32 };
+
+/* memcpy without the call, for up to that many bytes. */
 static OPAL_ALWAYS_INLINE void opal_copy_short(void *to, const void *from, size_t length)
 {
     char *out = to;
@@ -90,7 +92,7 @@ static OPAL_ALWAYS_INLINE void opal_copy_short(void *to, const void *from, size_
 /* memcpy for lengths that are often tiny. With a length of 0, the pointers may be null. */
 static OPAL_ALWAYS_INLINE void opal_copy(void *to, const void *from, size_t length)
 {
-    if (length <= 32)
+    if (length <= OPAL_COPY_SHORT_MAX)
         opal_copy_short(to, from, length);
     else
         memcpy(to, from, length);

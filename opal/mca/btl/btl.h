@@ -41,6 +41,13 @@ typedef struct {
     /* Copies from the peer's memory with no help from it, or returns false. NULL if the transport cannot. */
     bool (*read)(void *link, void *to, uint64_t from, size_t length);
     bool reading_is_best; /* otherwise packets are faster, while the peer is there to send them */
+    /*
+     * Within a node alone, and else NULL. `permit` lets the peer `write` into this process once; 0 means no. Then
+     * exactly one of the peer's `write` and our `withdraw` gets the permit. A write may fail even so.
+     */
+    uint64_t (*permit)(void *link);
+    bool (*withdraw)(void *link, uint64_t permit);
+    bool (*write)(void *link, uint64_t permit, uint64_t to, const void *from, size_t length);
     size_t max_payload;
 } opal_route_t;
 

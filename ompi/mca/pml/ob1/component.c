@@ -7,11 +7,16 @@ static const mca_param_t params[] = {
     MCA_SIZE("packet_limit", &ob1_config.packet_limit, "8k", .max = OPAL_PAYLOAD_ALWAYS, .level = 6,
              .help = "The largest message that goes as one packet"),
     MCA_SIZE("eager_limit", &ob1_config.eager_limit, "64k", .max = 1 << 30, .level = 4,
-             .help = "The largest message that is sent before its receive is posted"),
+             .help = "The largest message that is sent before its receive is posted", .alias = "btl_tcp_eager_limit"),
+    MCA_SIZE("node_eager_limit", &ob1_config.node_eager_limit, "16k", .max = 1 << 30, .level = 4,
+             .help = "The same within a node that is not crowded", .alias = "btl_sm_eager_limit"),
+    MCA_CHOICE("long_way", &ob1_config.way, "auto", "packets,uncached,halves,auto", .level = 6,
+               .help = "How a long message crosses a node: through a ring, the same past the sender's cache, "
+                       "by the kernel's copy with each side doing half, or whichever has lately been fastest"),
     MCA_SIZE("eager_budget", &ob1_config.budget, "2m", .level = 4,
              .help = "Bytes of one sender's messages that a rank holds before their receives are posted; past this, "
                      "only envelopes come. It is counted for each channel"),
-    MCA_SIZE("fragment", &ob1_config.fragment, "32k", .min = 1024, .level = 6,
+    MCA_SIZE("fragment", &ob1_config.fragment, "64k", .min = 1024, .level = 6,
              .help = "The largest piece of a long message; shorter messages use smaller pieces, to overlap the copies"),
     MCA_INT("patience", &ob1_config.patience_us, "100", .level = 6,
             .help = "Microseconds that a receiver waits for a sender's data before it fetches the data itself"),
@@ -29,7 +34,8 @@ static void start(void)
     opal_packet_handlers[OB1_CREDIT] = ob1_on_credit;
     opal_packet_handlers[OB1_CANCEL] = ob1_on_cancel;
     opal_packet_handlers[OB1_CANCELLED] = ob1_on_cancelled;
-    ob1_config.packet_limit = OPAL_MIN(ob1_config.packet_limit, ob1_config.eager_limit);
+    ob1_config.node_eager_limit = OPAL_MIN(ob1_config.node_eager_limit, ob1_config.eager_limit);
+    ob1_config.packet_limit = OPAL_MIN(ob1_config.packet_limit, ob1_config.node_eager_limit);
 }
 
 static const ompi_pml_t ops = {

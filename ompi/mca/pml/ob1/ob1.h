@@ -7,11 +7,13 @@
  *
  * The first two spend the sender's budget at the receiver, and CREDIT returns it once the messages are received.
  * An offer of contiguous data carries its address. The receiver may then read any part itself, which it does when the
- * sender is not there to help, and says DONE when it has it all.
+ * sender is not there to help, and says DONE when it has it all. A grant may also permit the sender to write its part
+ * straight into the receiver's buffer; chooser.h says when.
  */
 #ifndef OMPI_MCA_PML_OB1_OB1_H
 #define OMPI_MCA_PML_OB1_OB1_H
 
+#include "ompi/mca/pml/ob1/chooser.h"
 #include "ompi/mca/pml/ob1/match.h"
 #include "ompi/mca/pml/pml.h"
 #include "opal/mca/btl/btl.h"
@@ -20,13 +22,15 @@ enum {
     OB1_EAGER = OPAL_PACKET_PML, /* context; source and tag */
     OB1_OFFER,                   /* the same, with an ob1_offer_t */
     OB1_PUSH,
-    OB1_GRANT,     /* send and serial; length */
-    OB1_DATA,      /* serial */
+    OB1_GRANT,     /* send and serial; the end of the range wanted; the words below */
+    OB1_DATA,      /* serial; bytes that were written in place of a payload */
     OB1_DONE,      /* send */
     OB1_CREDIT,    /* bytes */
     OB1_CANCEL,    /* context; send */
     OB1_CANCELLED, /* send */
 };
+
+enum { OB1_GRANT_OFFSET, OB1_GRANT_WAY, OB1_GRANT_PERMIT, OB1_GRANT_ADDRESS, OB1_GRANT_WORDS };
 
 /* What an unexpected message costs its receiver beyond its payload. */
 enum { OB1_ENVELOPE_BYTES = 160 };
@@ -55,6 +59,8 @@ typedef struct {
     opal_link_t granted;  /* receives, in the order of their serials */
     uint32_t serials;
     uint64_t quiet_since; /* when we began to wait in vain for granted data; 0 if some has just come */
+    uint64_t busy_since;  /* when the first granted receive became the first */
+    ob1_chooser_t *choosers;
     /* Where PUSH packets go: one of the two. */
     ob1_request_t *pushed_receive;
     ob1_message_t *pushed_message;
@@ -70,7 +76,7 @@ typedef struct ob1_context {
 struct ob1_request {
     ompi_request_t base;
     opal_cursor_t data;
-    ompi_datatype_t *type;
+    ompi_datatype_t *type; /* held while the data has a layout */
     bool blocking; /* its thread waits for nothing else */
     bool synchronous; /* of a send */
     bool readable;    /* of a receive: it may fetch the data itself */
@@ -80,6 +86,10 @@ struct ob1_request {
     ob1_offer_t offer;
     size_t moved, length; /* of the bytes that go in packets */
     uint32_t serial;
+    ob1_way_t way;
+    uint64_t permit, destination;  /* for the sender to write, and where */
+    size_t own_offset, own_length; /* what the receiver has still to read */
+    ob1_chooser_t *chooser;        /* learns from this transfer */
 };
 
 struct ob1_message {
@@ -101,8 +111,8 @@ typedef struct {
 } ob1_lane_t;
 
 typedef struct {
-    size_t packet_limit, eager_limit, budget, fragment;
-    int patience_us;
+    size_t packet_limit, eager_limit, node_eager_limit, budget, fragment;
+    int patience_us, way;
 } ob1_config_t;
 
 extern ob1_config_t ob1_config;
@@ -134,8 +144,13 @@ ob1_peer_t *ob1_peer_of_rank(ompi_comm_t *comm, int rank);
 /* Sends what is waiting, as far as there is room, and leaves the rest to the peer's task. */
 bool ob1_pump(ob1_peer_t *peer);
 /* Never fails: the packet waits for room if it must. */
-void ob1_send_control(ob1_peer_t *peer, unsigned kind, uint64_t first, uint64_t second);
+void ob1_send_words(ob1_peer_t *peer, unsigned kind, uint64_t first, uint64_t second, const uint64_t *words, size_t count);
 bool ob1_is_flushed(void);
+
+static inline void ob1_send_control(ob1_peer_t *peer, unsigned kind, uint64_t first, uint64_t second)
+{
+    ob1_send_words(peer, kind, first, second, NULL, 0);
+}
 
 static inline ob1_peer_t *ob1_peer(opal_endpoint_t *endpoint)
 {
@@ -147,22 +162,32 @@ ob1_request_t *ob1_requests_grow(opal_channel_t *channel);
 void ob1_request_release(ompi_request_t *request);
 void ob1_request_explain(const ompi_request_t *request);
 
-static OPAL_ALWAYS_INLINE ob1_request_t *ob1_request_new(const ompi_request_ops_t *ops, const ompi_data_t *data, int rank,
-                                                         int tag, ompi_comm_t *comm)
+/* From a pool that is not empty. It has no data yet. */
+static OPAL_ALWAYS_INLINE ob1_request_t *ob1_request_take(const ompi_request_ops_t *ops, int rank, int tag, ompi_comm_t *comm)
 {
     ob1_lane_t *lane = ob1_lane(comm->channel);
-    ob1_request_t *request = OPAL_LIKELY(lane->free_requests) ? lane->free_requests : ob1_requests_grow(comm->channel);
+    ob1_request_t *request = lane->free_requests;
     lane->free_requests = request->base.owner;
-    ompi_set_kind(request, OMPI_KIND_REQUEST);
     request->base.active = request->base.persistent = request->blocking = false;
     request->base.ops = ops;
     request->base.comm = comm;
     request->base.on_complete = NULL;
-    comm->holds++;
-    request->data = ompi_cursor(*data);
-    request->type = ompi_retain(data->type);
     request->entry.source = rank;
     request->entry.tag = tag;
+    comm->holds++;
+    ompi_set_kind(request, OMPI_KIND_REQUEST);
+    return request;
+}
+
+static OPAL_ALWAYS_INLINE ob1_request_t *ob1_request_new(const ompi_request_ops_t *ops, const ompi_data_t *data, int rank,
+                                                         int tag, ompi_comm_t *comm)
+{
+    if (OPAL_UNLIKELY(!ob1_lane(comm->channel)->free_requests))
+        ob1_lane(comm->channel)->free_requests = ob1_requests_grow(comm->channel);
+    ob1_request_t *request = ob1_request_take(ops, rank, tag, comm);
+    request->data = ompi_cursor(*data);
+    if (request->data.layout)
+        request->type = ompi_retain(data->type);
     return request;
 }
 
@@ -184,8 +209,14 @@ int ob1_irecv(void *buffer, int64_t count, ompi_datatype_t *type, int source, in
 ompi_request_t *ob1_recv_request(const ompi_data_t *data, int source, int tag, ompi_comm_t *comm);
 bool ob1_probe(int source, int tag, ompi_comm_t *comm, MPI_Status *status, ompi_message_t **taken);
 ompi_request_t *ob1_recv_message(const ompi_data_t *data, ompi_message_t *message);
+/* Completes a matched receive, and says whether a thread waits for just that. */
+bool ob1_finish_offer(ob1_request_t *request, bool say_done);
+opal_packet_handler_t ob1_on_eager, ob1_on_offer, ob1_on_push, ob1_on_cancel;
+
+/* granted.c. Gets the data of a matched offer, and returns as ob1_finish_offer does, or false if that is for later. */
+bool ob1_take_granted(ob1_request_t *request);
 /* Reads granted data that is slow to come. Returns whether it did. */
 bool ob1_help_sender(ob1_peer_t *peer, bool drowsy);
-opal_packet_handler_t ob1_on_eager, ob1_on_offer, ob1_on_push, ob1_on_data, ob1_on_cancel;
+opal_packet_handler_t ob1_on_data;
 
 #endif

@@ -4,8 +4,14 @@
 typedef struct {
     opal_link_t link;
     unsigned kind;
-    uint64_t first, second;
+    uint64_t first, second, words[OB1_GRANT_WORDS];
+    size_t length;
 } control_t;
+
+static bool send_control(opal_endpoint_t *endpoint, const control_t *control)
+{
+    return endpoint->send(endpoint->link, control->first, control->second, control->words, control->length, control->kind);
+}
 
 static bool send_controls(ob1_peer_t *peer, bool discard)
 {
@@ -13,7 +19,7 @@ static bool send_controls(ob1_peer_t *peer, bool discard)
     bool moved = false;
     OPAL_LIST_FOREACH_SAFE (link, &peer->controls) {
         control_t *control = OPAL_CONTAINER_OF(link, control_t, link);
-        if (!discard && !endpoint->send(endpoint->link, control->first, control->second, NULL, 0, control->kind))
+        if (!discard && !send_control(endpoint, control))
             break;
         opal_list_remove(link);
         free(control);
@@ -51,7 +57,7 @@ static bool advance(ob1_peer_t *peer)
         fail_all(&peer->granted, false);
         return true;
     }
-    bool moved = send_controls(peer, false);
+    bool moved = !opal_list_empty(&peer->controls) && send_controls(peer, false);
     if (!opal_list_empty(&peer->controls))
         return moved;
     while (!opal_list_empty(&peer->backlog) && ob1_advance_backlog(peer))
@@ -109,13 +115,16 @@ ob1_peer_t *ob1_peer_of_rank(ompi_comm_t *comm, int rank)
     return comm->pml_peers[rank];
 }
 
-void ob1_send_control(ob1_peer_t *peer, unsigned kind, uint64_t first, uint64_t second)
+void ob1_send_words(ob1_peer_t *peer, unsigned kind, uint64_t first, uint64_t second, const uint64_t *words, size_t count)
 {
+    control_t packet = {.kind = kind, .first = first, .second = second, .length = count * sizeof *words};
+    for (size_t i = 0; i < count; i++)
+        packet.words[i] = opal_wire64(words[i]);
     opal_endpoint_t *endpoint = peer->endpoint;
-    if (opal_list_empty(&peer->controls) && endpoint->send(endpoint->link, first, second, NULL, 0, kind))
+    if (opal_list_empty(&peer->controls) && send_control(endpoint, &packet))
         return;
     control_t *control = opal_alloc(1, sizeof *control);
-    *control = (control_t){.kind = kind, .first = first, .second = second};
+    *control = packet;
     opal_list_append(&peer->controls, &control->link);
     ob1_lane(endpoint->channel)->unfinished++;
     opal_task_schedule(endpoint->channel, &peer->task);

@@ -1,12 +1,5 @@
 #include "ompi/mca/pml/ob1/ob1.h"
 
-#include "opal/util/system.h"
-
-enum {
-    READ_PIECE = 512 << 10, /* between pieces, the sender may come back and help again */
-    READ_WORTH = 16 << 10,  /* below this, a system call costs more than the copy that it saves */
-};
-
 static OPAL_ALWAYS_INLINE ob1_context_t *context_of(const opal_endpoint_t *from, uint64_t id)
 {
     ob1_lane_t *lane = ob1_lane(from->channel);
@@ -47,7 +40,7 @@ static OPAL_ALWAYS_INLINE bool complete(ob1_request_t *request)
     return awaited;
 }
 
-static bool finish_offer(ob1_request_t *request, bool say_done)
+bool ob1_finish_offer(ob1_request_t *request, bool say_done)
 {
     if (say_done)
         ob1_send_control(request->peer, OB1_DONE, request->offer.send, 0);
@@ -64,22 +57,7 @@ static bool take_pushed(ob1_request_t *request, const void *payload, size_t leng
     if (request->peer->pushed_receive)
         return false;
     owe(request->peer, request->offer.size + OB1_ENVELOPE_BYTES);
-    return finish_offer(request, request->offer.flags & OB1_SYNCHRONOUS);
-}
-
-/* Reads the last bytes of what is still missing. If it cannot, it never tries again. */
-static bool read_tail(ob1_request_t *request, size_t most)
-{
-    const opal_endpoint_t *endpoint = request->peer->endpoint;
-    size_t piece = OPAL_MIN(most, request->length - request->moved), offset = request->length - piece;
-    char *bounce = request->data.layout ? malloc(piece) : NULL, *to = request->data.layout ? bounce : request->data.base + offset;
-    request->readable = to && endpoint->route->read(endpoint->link, to, request->offer.address + offset, piece);
-    if (request->readable && bounce)
-        opal_unpack(&request->data, offset, bounce, piece);
-    if (request->readable)
-        request->length = offset;
-    free(bounce);
-    return request->readable;
+    return ob1_finish_offer(request, request->offer.flags & OB1_SYNCHRONOUS);
 }
 
 static bool take_offer(ob1_request_t *request, ob1_peer_t *peer, const ob1_entry_t *envelope, const ob1_offer_t *offer)
@@ -88,67 +66,10 @@ static bool take_offer(ob1_request_t *request, ob1_peer_t *peer, const ob1_entry
     request->offer = *offer;
     request->moved = 0;
     request->length = record_match(request, envelope->source, envelope->tag, offer->size);
-    request->readable = offer->address != 0;
     if (offer->flags & OB1_PUSHED)
         return false;
     owe(peer, 0);
-    /* On a crowded node the sender is probably not running. */
-    const opal_route_t *route = peer->endpoint->route;
-    if (route->read && (route->reading_is_best || (opal_wait_config.crowded && request->length >= READ_WORTH)))
-        while (request->readable && request->length)
-            read_tail(request, request->data.layout ? READ_PIECE : SIZE_MAX);
-    if (!request->length)
-        return finish_offer(request, true);
-    if (opal_list_empty(&peer->granted))
-        peer->quiet_since = 0;
-    request->serial = peer->serials++;
-    opal_list_append(&peer->granted, &request->entry.link);
-    ob1_send_control(peer, OB1_GRANT, ob1_pair(offer->send, request->serial), request->length);
-    opal_task_schedule(peer->endpoint->channel, &peer->task);
-    return false;
-}
-
-static bool finish_if_whole(ob1_request_t *request)
-{
-    if (request->moved < request->length)
-        return false;
-    opal_list_remove(&request->entry.link);
-    return finish_offer(request, request->offer.address != 0);
-}
-
-bool ob1_help_sender(ob1_peer_t *peer, bool drowsy)
-{
-    if (!peer->endpoint->route->read)
-        return false;
-    uint64_t now = opal_now();
-    if (!peer->quiet_since)
-        peer->quiet_since = now;
-    if (!drowsy && now - peer->quiet_since < (uint64_t)ob1_config.patience_us * OPAL_MICROSECOND)
-        return false;
-    OPAL_LIST_FOREACH (link, &peer->granted) {
-        ob1_request_t *request = OPAL_CONTAINER_OF(link, ob1_request_t, entry.link);
-        if (request->readable && read_tail(request, READ_PIECE)) {
-            finish_if_whole(request);
-            return true;
-        }
-    }
-    peer->quiet_since = now;
-    return false;
-}
-
-/* Data comes in the order of the grants. What is for no receive in the list has been read already. */
-bool ob1_on_data(opal_endpoint_t *from, uint64_t first, uint64_t second OPAL_UNUSED, const void *payload, size_t length)
-{
-    ob1_peer_t *peer = ob1_peer(from);
-    peer->quiet_since = 0;
-    if (opal_list_empty(&peer->granted) || ob1_first(&peer->granted)->serial != (uint32_t)first)
-        return false;
-    ob1_request_t *request = ob1_first(&peer->granted);
-    length = OPAL_MIN(length, request->length - request->moved);
-    opal_unpack(&request->data, request->moved, payload, length);
-    request->moved += length;
-    finish_if_whole(request);
-    return true;
+    return ob1_take_granted(request);
 }
 
 static ob1_message_t *keep(ob1_context_t *context, ob1_peer_t *peer, uint64_t envelope, const ob1_offer_t *offer)
@@ -179,7 +100,7 @@ static OPAL_ALWAYS_INLINE ob1_request_t *match(ob1_context_t *context, uint64_t 
     return OPAL_CONTAINER_OF(entry, ob1_request_t, entry);
 }
 
-bool ob1_on_eager(opal_endpoint_t *from, uint64_t first, uint64_t second, const void *payload, size_t length)
+static OPAL_NOINLINE bool take_eager(opal_endpoint_t *from, uint64_t first, uint64_t second, const void *payload, size_t length)
 {
     ob1_context_t *context = context_of(from, first);
     ob1_request_t *request = match(context, second);
@@ -187,6 +108,25 @@ bool ob1_on_eager(opal_endpoint_t *from, uint64_t first, uint64_t second, const 
         return keep_eager(context, ob1_peer(from), second, payload, length);
     opal_unpack(&request->data, 0, payload, record_match(request, (int)(uint32_t)second, (int)(uint32_t)(second >> 32), length));
     owe(ob1_peer(from), length + OB1_ENVELOPE_BYTES);
+    return complete(request);
+}
+
+/* A tiny message that the oldest receive simply wants is taken with no call, and so with no registers to save. */
+bool ob1_on_eager(opal_endpoint_t *from, uint64_t first, uint64_t second, const void *payload, size_t length)
+{
+    ob1_context_t *context = ob1_lane(from->channel)->latest;
+    ob1_peer_t *peer = from->pml_state;
+    if (OPAL_UNLIKELY(!context || context->id != first || !peer || length > OPAL_COPY_SHORT_MAX || context->posted.buckets ||
+                      opal_list_empty(&context->posted.entries)))
+        return take_eager(from, first, second, payload, length);
+    ob1_request_t *request = ob1_first(&context->posted.entries);
+    int source = (int)(uint32_t)second, tag = (int)(uint32_t)(second >> 32);
+    if (OPAL_UNLIKELY(!ob1_matches(request->entry.source, request->entry.tag, source, tag) || request->data.layout ||
+                      length > request->data.size || peer->owed > ob1_config.budget / 4))
+        return take_eager(from, first, second, payload, length);
+    opal_list_remove(&request->entry.link);
+    peer->owed += length + OB1_ENVELOPE_BYTES;
+    opal_copy_short(request->data.base, payload, record_match(request, source, tag, length));
     return complete(request);
 }
 
@@ -301,7 +241,7 @@ ompi_request_t *ob1_recv_request(const ompi_data_t *data, int source, int tag, o
     return &ob1_request_new(&ops, data, source, tag, comm)->base;
 }
 
-int ob1_irecv(void *buffer, int64_t count, ompi_datatype_t *type, int source, int tag, ompi_comm_t *comm, ompi_request_t **request)
+static OPAL_NOINLINE int irecv_anyhow(void *buffer, int64_t count, ompi_datatype_t *type, int source, int tag, ompi_comm_t *comm, ompi_request_t **request)
 {
     opal_channel_t *channel = comm->channel;
     opal_lock(&channel->lock);
@@ -309,6 +249,28 @@ int ob1_irecv(void *buffer, int64_t count, ompi_datatype_t *type, int source, in
     ompi_request_activate(*request = &receive->base);
     post(receive);
     opal_unlock(&channel->lock);
+    return MPI_SUCCESS;
+}
+
+/* As with ob1_on_eager, the usual case makes no call. */
+int ob1_irecv(void *buffer, int64_t count, ompi_datatype_t *type, int source, int tag, ompi_comm_t *comm, ompi_request_t **request)
+{
+    opal_lock_t *lock = &comm->channel->lock;
+    if (OPAL_UNLIKELY(!type->dense || source == MPI_PROC_NULL || !opal_lock_by_bias(lock)))
+        return irecv_anyhow(buffer, count, type, source, tag, comm, request);
+    ob1_context_t *context = comm->pml_state;
+    if (OPAL_UNLIKELY(!ob1_lane(comm->channel)->free_requests || context->posted.buckets || !opal_list_empty(&context->unexpected.entries))) {
+        opal_unlock_by_bias(lock);
+        return irecv_anyhow(buffer, count, type, source, tag, comm, request);
+    }
+    ob1_request_t *receive = ob1_request_take(&ops, source, tag, comm);
+    receive->data.base = opal_displace(buffer, type->shape.true_lb);
+    receive->data.size = (size_t)count * (size_t)type->shape.size;
+    receive->data.layout = NULL;
+    receive->state = OB1_POSTED;
+    opal_list_append(&context->posted.entries, &receive->entry.link);
+    ompi_request_activate(*request = &receive->base);
+    opal_unlock_by_bias(lock);
     return MPI_SUCCESS;
 }
 

@@ -14,6 +14,12 @@ ob1_request_t *ob1_requests_grow(opal_channel_t *channel)
     return batch;
 }
 
+static OPAL_NOINLINE void release_with_type(ob1_request_t *request)
+{
+    ompi_datatype_release(request->type);
+    ompi_comm_release_locked(request->base.comm);
+}
+
 void ob1_request_release(ompi_request_t *base)
 {
     ob1_request_t *request = (ob1_request_t *)base;
@@ -21,8 +27,10 @@ void ob1_request_release(ompi_request_t *base)
     ompi_set_kind(request, OMPI_KIND_NONE);
     base->owner = lane->free_requests;
     lane->free_requests = request;
-    ompi_datatype_release(request->type);
-    ompi_comm_release_locked(base->comm);
+    if (OPAL_UNLIKELY(request->data.layout))
+        release_with_type(request);
+    else
+        ompi_comm_release_locked(base->comm);
 }
 
 void ob1_request_explain(const ompi_request_t *base)

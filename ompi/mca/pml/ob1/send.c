@@ -3,11 +3,14 @@
 enum { FRAGMENT_MIN = 4096, FRAGMENTS_WANTED = 8 };
 
 static bool send_piece(opal_endpoint_t *endpoint, const opal_cursor_t *data, size_t offset, size_t length, uint64_t first,
-                       uint64_t second, unsigned kind)
+                       uint64_t second, unsigned kind, bool uncached)
 {
     void *room = endpoint->route->reserve(endpoint->link, length);
     if (room) {
-        opal_pack(data, offset, room, length);
+        if (uncached)
+            opal_pack_uncached(data, offset, room, length);
+        else
+            opal_pack(data, offset, room, length);
         endpoint->route->commit(endpoint->link, first, second, kind);
     }
     return room != NULL;
@@ -64,7 +67,8 @@ static bool send_next_piece(ob1_request_t *request, unsigned kind)
     opal_endpoint_t *endpoint = request->peer->endpoint;
     size_t piece = OPAL_ROUND_UP(request->length / FRAGMENTS_WANTED + 1, FRAGMENT_MIN);
     piece = OPAL_MIN(OPAL_MIN(piece, ob1_config.fragment), OPAL_MIN(endpoint->route->max_payload, request->length - request->moved));
-    if (!send_piece(endpoint, &request->data, request->moved, piece, request->serial, 0, kind))
+    if (!send_piece(endpoint, &request->data, request->moved, piece, request->serial, 0, kind,
+ request->way == OB1_WAY_UNCACHED))
         return false;
     request->moved += piece;
     return true;
@@ -78,9 +82,11 @@ static bool send_envelope(ob1_request_t *request)
     const ompi_comm_t *comm = request->base.comm;
     size_t size = request->data.size;
     uint64_t envelope = ob1_pair((uint32_t)comm->rank, (uint32_t)request->entry.tag);
-    bool unasked = size <= ob1_config.eager_limit && can_afford(peer, size);
+    /* Within a node an answer comes at once, unless the receiver has to wait for a processor. */
+    bool quick_answer = endpoint->route->permit && !opal_wait_config.crowded;
+    bool unasked = size <= (quick_answer ? ob1_config.node_eager_limit : ob1_config.eager_limit) && can_afford(peer, size);
     if (unasked && size <= ob1_config.packet_limit && !request->synchronous) {
-        if (!send_piece(endpoint, &request->data, 0, size, comm->context, envelope, OB1_EAGER))
+        if (!send_piece(endpoint, &request->data, 0, size, comm->context, envelope, OB1_EAGER, false))
             return false;
         peer->credit -= (int64_t)(size + OB1_ENVELOPE_BYTES);
         ob1_send_finish(request, MPI_SUCCESS);
@@ -94,6 +100,7 @@ static bool send_envelope(ob1_request_t *request)
     if (!endpoint->send(endpoint->link, comm->context, envelope, wire, sizeof wire, OB1_OFFER))
         return false;
     request->moved = 0;
+    request->way = OB1_WAY_PACKETS;
     request->length = size;
     request->state = unasked ? OB1_PUSHING : OB1_OFFERED;
     if (unasked)
@@ -115,10 +122,25 @@ bool ob1_advance_backlog(ob1_peer_t *peer)
     return true;
 }
 
+/* A permit serves once. If the write fails, the data goes as packets. */
+static bool write_in_place(ob1_request_t *request)
+{
+    const opal_endpoint_t *endpoint = request->peer->endpoint;
+    size_t length = request->length - request->moved;
+    uint64_t permit = request->permit;
+    request->permit = 0;
+    if (!permit || !endpoint->route->write(endpoint->link, permit, request->destination + request->moved,
+                                           request->data.base + request->moved, length))
+        return false;
+    request->moved += length;
+    ob1_send_control(request->peer, OB1_DATA, request->serial, length);
+    return true;
+}
+
 bool ob1_advance_stream(ob1_peer_t *peer)
 {
     ob1_request_t *request = ob1_first(&peer->streams);
-    if (!send_next_piece(request, OB1_DATA))
+    if (!write_in_place(request) && !send_next_piece(request, OB1_DATA))
         return false;
     if (request->moved == request->length)
         after_last_piece(request, request->offer.address != 0);
@@ -128,13 +150,17 @@ bool ob1_advance_stream(ob1_peer_t *peer)
 /* A freed request is no longer the user's, but its handle still leads to it. */
 static ob1_request_t *offered(uint64_t handle)
 {
-    ob1_request_t *request = ompi_find((uint32_t)handle, OMPI_KIND_REQUEST);
-    return request ? request : ompi_find((uint32_t)handle, OMPI_KIND_NONE);
+    return (ob1_request_t *)ompi_object_at((uint32_t)handle);
 }
 
-bool ob1_on_grant(opal_endpoint_t *from, uint64_t first, uint64_t second, const void *payload OPAL_UNUSED, size_t length OPAL_UNUSED)
+bool ob1_on_grant(opal_endpoint_t *from, uint64_t first, uint64_t second, const void *payload, size_t length OPAL_UNUSED)
 {
+    const uint64_t *words = payload;
     ob1_request_t *request = offered(first);
+    request->moved = opal_wire64(words[OB1_GRANT_OFFSET]);
+    request->way = (ob1_way_t)opal_wire64(words[OB1_GRANT_WAY]);
+    request->permit = opal_wire64(words[OB1_GRANT_PERMIT]);
+    request->destination = opal_wire64(words[OB1_GRANT_ADDRESS]);
     request->serial = (uint32_t)(first >> 32);
     request->length = OPAL_MIN(second, request->data.size);
     request->state = OB1_STREAMING;

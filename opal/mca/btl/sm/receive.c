@@ -3,6 +3,7 @@
 typedef struct {
     sm_ring_t *ring;
     sm_position_t taken, reported;
+    uint32_t area;
     opal_endpoint_t *sender; /* NULL for the queue */
 } reader_t;
 
@@ -22,7 +23,8 @@ static OPAL_COLD void take_note(inbox_t *inbox, unsigned kind, size_t writer, ui
 {
     if (kind == SM_PACKET_MOVED) {
         inbox->readers[inbox->reader_count++] =
-            (reader_t){.ring = sm_ring_at(inbox->header, SM_RING_OFFSET(word)), .sender = inbox->queue_writers[writer]};
+            (reader_t){.ring = sm_ring_at(inbox->header, sm_ring_offset(inbox->header->wide_bytes, word)),
+.area = sm_ring_area(inbox->header->wide_bytes, word), .sender = inbox->queue_writers[writer]};
         return;
     }
     if (writer >= inbox->writer_capacity) {
@@ -39,26 +41,40 @@ static OPAL_ALWAYS_INLINE bool peek(const reader_t *reader, uint64_t *control)
     return (uint8_t)*control == sm_stamp(reader->taken.slots);
 }
 
-/* Takes at most a ringful, so that a fast sender cannot keep the caller here. */
+static void report_if_due(reader_t *reader)
+{
+    if (OPAL_UNLIKELY(reader->taken.slots - reader->reported.slots >= SM_REPORT_SLOTS ||
+                      reader->taken.bytes - reader->reported.bytes >= SM_REPORT_BYTES))
+        sm_ring_report(reader->ring, reader->reported = reader->taken);
+}
+
+static OPAL_NOINLINE bool deliver(inbox_t *inbox, reader_t *reader, const sm_slot_t *slot, uint64_t control)
+{
+    unsigned kind = (uint8_t)(control >> 8);
+    size_t length = control >> 16 & 0xffffff, writer = control >> 40;
+    const char *payload = length <= SM_SLOT_PAYLOAD ? slot->payload : reader->ring->data + sm_place_payload(&reader->taken, length, reader->area);
+    bool awaited = false;
+    if (OPAL_UNLIKELY(kind < OPAL_PACKET_PML))
+        take_note(inbox, kind, writer, slot->first);
+    else
+        awaited = opal_packet_handlers[kind](writer ? inbox->queue_writers[writer] : reader->sender, slot->first, slot->second, payload, length);
+    report_if_due(reader);
+    return awaited;
+}
+
+/* Takes a bounded number, so that a fast sender cannot keep the caller here. */
 static OPAL_NOINLINE void drain(inbox_t *inbox, reader_t *reader, uint64_t control)
 {
-    sm_ring_t *ring = reader->ring;
-    int budget = SM_SLOTS;
-    bool awaited = false;
+    uint32_t end = reader->taken.slots + SM_REPORT_SLOTS;
+    bool awaited;
     do {
-        const sm_slot_t *slot = &ring->slots[reader->taken.slots++ % SM_SLOTS];
-        unsigned kind = (uint8_t)(control >> 8);
-        size_t length = control >> 16 & 0xffffff, writer = control >> 40;
-        const char *payload = length <= SM_SLOT_PAYLOAD ? slot->payload : ring->data + sm_place_payload(&reader->taken, length);
-        if (OPAL_UNLIKELY(kind < OPAL_PACKET_PML))
-            take_note(inbox, kind, writer, slot->first);
+        const sm_slot_t *slot = &reader->ring->slots[reader->taken.slots++ % SM_SLOTS];
+        if (OPAL_LIKELY(control >> 16 <= SM_SLOT_PAYLOAD)) /* short, and with no writer's number: from a private ring */
+            awaited = opal_packet_handlers[(uint8_t)(control >> 8)](reader->sender, slot->first, slot->second, slot->payload, control >> 16);
         else
-            awaited = opal_packet_handlers[kind](writer ? inbox->queue_writers[writer] : reader->sender, slot->first,
-                                                 slot->second, payload, length);
-        if (OPAL_UNLIKELY(reader->taken.slots - reader->reported.slots >= SM_REPORT_SLOTS ||
-                          reader->taken.bytes - reader->reported.bytes >= SM_REPORT_BYTES))
-            sm_ring_report(ring, reader->reported = reader->taken);
-    } while (!awaited && --budget && peek(reader, &control));
+            awaited = deliver(inbox, reader, slot, control);
+    } while (!awaited && reader->taken.slots != end && peek(reader, &control));
+    report_if_due(reader);
 }
 
 static bool poll_inbox(opal_task_t *task, bool drowsy)
@@ -77,12 +93,12 @@ static bool poll_inbox(opal_task_t *task, bool drowsy)
     return happened;
 }
 
-void sm_receiver_open(opal_channel_t *channel, sm_header_t *own_header)
+void sm_receiver_open(opal_channel_t *channel)
 {
     inbox_t *inbox = &inboxes[channel->index];
     inbox->task.poll = poll_inbox;
     inbox->channel = channel;
-    inbox->header = own_header;
-    inbox->readers[inbox->reader_count++].ring = sm_ring_at(own_header, SM_QUEUE_OFFSET(channel->index));
+    inbox->header = sm_own_header;
+    inbox->readers[inbox->reader_count++] = (reader_t){.ring = sm_ring_at(sm_own_header, SM_QUEUE_OFFSET(channel->index)), .area = SM_NARROW_BYTES};
     opal_task_schedule(channel, &inbox->task);
 }

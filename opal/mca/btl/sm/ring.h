@@ -12,16 +12,21 @@
 
 enum {
     SM_SLOTS = 512,
-    SM_DATA_BYTES = 256 << 10,
+    /*
+     * A ring's data area is narrow or wide. Long payloads go round a wide one, which outgrows the reader's own cache:
+     * the writer then finds its lines in the shared cache, and need not take each from the reader.
+     */
+    SM_NARROW_BYTES = 256 << 10,
+    SM_LONG_PAYLOAD = 4096,
     SM_SLOT_PAYLOAD = 32,
     SM_QUEUE_SLEEPERS = 256,
     /*
-     * The reader reports its position after each quarter of the slots or eighth of the data. What it has not
+     * The reader reports its position after each quarter of the slots or eighth of a narrow area. What it has not
      * reported, the longest payload and the waste at the wrap then always leave room, so no writer waits for ever.
      */
     SM_REPORT_SLOTS = SM_SLOTS / 4,
-    SM_REPORT_BYTES = SM_DATA_BYTES / 8,
-    SM_PAYLOAD_MAX = SM_DATA_BYTES / 4,
+    SM_REPORT_BYTES = SM_NARROW_BYTES / 8,
+    SM_PAYLOAD_MAX = SM_NARROW_BYTES / 4,
 };
 
 /* Slots and data bytes used since the start, modulo 2^32. */
@@ -38,6 +43,7 @@ typedef struct {
     /* From the low end: stamp (8 bits), kind (8), length (24), writer (24). The stamp is the lap, from 1. */
     alignas(OPAL_LINE) _Atomic uint64_t control;
     uint64_t first, second;
+    volatile char unused; /* the writer may store here at any time */
     alignas(SM_SLOT_PAYLOAD) char payload[SM_SLOT_PAYLOAD];
 } sm_slot_t;
 
@@ -48,7 +54,7 @@ typedef struct {
     alignas(2 * OPAL_LINE) _Atomic uint32_t claim_lock; /* the writer that holds it, or 0 */
     sm_writer_t shared_writer;
     alignas(4096) sm_slot_t slots[SM_SLOTS];
-    alignas(4096) char data[SM_DATA_BYTES];
+    alignas(4096) char data[];
 } sm_ring_t;
 
 /* A slot and its payload, claimed and not yet published. */
@@ -64,33 +70,33 @@ static inline uint8_t sm_stamp(uint32_t slots)
 }
 
 /* Moves a position past a long payload, which never wraps, and returns the payload's offset in the data area. */
-static inline uint32_t sm_place_payload(sm_position_t *position, size_t length)
+static inline uint32_t sm_place_payload(sm_position_t *position, size_t length, uint32_t area)
 {
-    uint32_t bytes = (uint32_t)OPAL_ROUND_UP(length, OPAL_LINE), offset = position->bytes % SM_DATA_BYTES;
-    if (offset + bytes > SM_DATA_BYTES) {
-        position->bytes += SM_DATA_BYTES - offset;
+    uint32_t bytes = (uint32_t)OPAL_ROUND_UP(length, OPAL_LINE), offset = position->bytes & (area - 1);
+    if (offset + bytes > (length < SM_LONG_PAYLOAD ? SM_NARROW_BYTES : area)) {
+        position->bytes += area - offset;
         offset = 0;
     }
     position->bytes += bytes;
     return offset;
 }
 
-static inline bool sm_fits(sm_position_t end, sm_position_t taken)
+static inline bool sm_fits(sm_position_t end, sm_position_t taken, uint32_t area)
 {
-    return end.slots - taken.slots <= SM_SLOTS && end.bytes - taken.bytes <= SM_DATA_BYTES;
+    return end.slots - taken.slots <= SM_SLOTS && end.bytes - taken.bytes <= area;
 }
 
-static OPAL_ALWAYS_INLINE bool sm_ring_claim(sm_ring_t *ring, sm_writer_t *writer, size_t length, sm_claim_t *claim)
+static OPAL_ALWAYS_INLINE bool sm_ring_claim(sm_ring_t *ring, sm_writer_t *writer, uint32_t area, size_t length, sm_claim_t *claim)
 {
     sm_position_t end = writer->claimed;
     claim->slot = &ring->slots[end.slots % SM_SLOTS];
     claim->control = sm_stamp(end.slots++) | (uint64_t)length << 16;
-    claim->payload = length <= SM_SLOT_PAYLOAD ? claim->slot->payload : ring->data + sm_place_payload(&end, length);
-    if (OPAL_UNLIKELY(!sm_fits(end, writer->taken_seen))) {
+    claim->payload = length <= SM_SLOT_PAYLOAD ? claim->slot->payload : ring->data + sm_place_payload(&end, length, area);
+    if (OPAL_UNLIKELY(!sm_fits(end, writer->taken_seen, area))) {
         /* Pairs with the release in sm_ring_report: the reader has finished with what we are about to overwrite. */
         uint64_t taken = atomic_load_explicit(&ring->taken, memory_order_acquire);
         writer->taken_seen = (sm_position_t){(uint32_t)taken, (uint32_t)(taken >> 32)};
-        if (!sm_fits(end, writer->taken_seen))
+        if (!sm_fits(end, writer->taken_seen, area))
             return false;
     }
     writer->claimed = end;

@@ -5,9 +5,12 @@
 
 #include <sched.h>
 
+enum { OWNED_AHEAD = 16 };
+
 typedef struct {
     sm_ring_t *ring; /* the queue, then perhaps a private ring */
     sm_writer_t writer;
+    uint32_t area; /* of the private ring */
     opal_bell_t *arrivals;
     sm_claim_t reserved;
     opal_endpoint_t *endpoint;
@@ -48,16 +51,54 @@ static bool sm_read(void *state, void *to, uint64_t from, size_t length)
     return peer->readable && opal_kernel_read(peer->ticket.pid, to, from, length);
 }
 
+static uint64_t sm_permit(void *state)
+{
+    static _Atomic uint64_t issued;
+    uint64_t permit = ++issued, none = 0;
+    return ((link_t *)state)->peer->readable &&
+           atomic_compare_exchange_strong(&sm_own_header->permits[permit % SM_PERMITS], &none, permit) ? permit : 0;
+}
+
+static bool take_permit(sm_header_t *issuer, uint64_t permit)
+{
+    return atomic_compare_exchange_strong(&issuer->permits[permit % SM_PERMITS], &permit, 0);
+}
+
+static bool sm_withdraw(void *state OPAL_UNUSED, uint64_t permit)
+{
+    return take_permit(sm_own_header, permit);
+}
+
+static bool sm_write(void *state, uint64_t permit, uint64_t to, const void *from, size_t length)
+{
+    sm_peer_t *peer = ((link_t *)state)->peer;
+    return take_permit(peer->header, permit) && peer->readable && opal_kernel_write(peer->ticket.pid, to, from, length);
+}
+
+/*
+ * Stores leave a core in order, so a stream of packets would wait for each slot's line in turn. Stores that stand
+ * together ask for their lines together. A prefetch does not do that for a line that the reader still shares.
+ */
+static OPAL_ALWAYS_INLINE void own_lines_ahead(link_t *link, uint32_t first)
+{
+    sm_slot_t *slots = &link->ring->slots[first % SM_SLOTS];
+    for (int i = 0; i < OWNED_AHEAD; i++)
+        slots[i].unused = 0;
+}
+
+/* A payload that fits its slot needs none of the data area's sums. */
 static bool ring_send(void *state, uint64_t first, uint64_t second, const void *payload, size_t length, unsigned kind)
 {
     link_t *link = state;
-    sm_claim_t claim;
-    if (OPAL_UNLIKELY(length > SM_SLOT_PAYLOAD))
+    uint32_t place = link->writer.claimed.slots;
+    if (OPAL_UNLIKELY(length > SM_SLOT_PAYLOAD || place - link->writer.taken_seen.slots >= SM_SLOTS))
         return send_by_route(link, first, second, payload, length, kind);
-    if (OPAL_UNLIKELY(!sm_ring_claim(link->ring, &link->writer, length, &claim)))
-        return false;
-    opal_copy_short(claim.payload, payload, length);
+    link->writer.claimed.slots = place + 1;
+    sm_claim_t claim = {.slot = &link->ring->slots[place % SM_SLOTS], .control = sm_stamp(place) | (uint64_t)length << 16};
+    opal_copy_short(claim.slot->payload, payload, length);
     sm_ring_publish(&claim, first, second, kind);
+    if (OPAL_UNLIKELY(place % OWNED_AHEAD == 0))
+        own_lines_ahead(link, place + OWNED_AHEAD);
     opal_bell_ring(link->arrivals);
     return true;
 }
@@ -65,11 +106,11 @@ static bool ring_send(void *state, uint64_t first, uint64_t second, const void *
 static void *ring_reserve(void *state, size_t length)
 {
     link_t *link = state;
-    return sm_ring_claim(link->ring, &link->writer, length, &link->reserved) ? link->reserved.payload : NULL;
+    return sm_ring_claim(link->ring, &link->writer, link->area, length, &link->reserved) ? link->reserved.payload : NULL;
 }
 
 static const opal_route_t ring_route = {.send = ring_send, .reserve = ring_reserve, .commit = sm_commit,
-                                        .await_room = sm_await_room, .read = sm_read, .max_payload = SM_PAYLOAD_MAX};
+                                        .await_room = sm_await_room, .read = sm_read, .permit = sm_permit, .withdraw = sm_withdraw, .write = sm_write, .max_payload = SM_PAYLOAD_MAX};
 
 /* The lock, and then the slot, name their holder, so that survivors can take back what a dead writer held. */
 static bool claim_in_queue(link_t *link, size_t length)
@@ -85,7 +126,7 @@ static bool claim_in_queue(link_t *link, size_t length)
         else
             sched_yield();
     }
-    bool claimed = sm_ring_claim(queue, &queue->shared_writer, length, &link->reserved);
+    bool claimed = sm_ring_claim(queue, &queue->shared_writer, SM_NARROW_BYTES, length, &link->reserved);
     if (claimed) {
         uint64_t control = link->reserved.control |= (uint64_t)link->number << 40;
         uint64_t unpublished = (control & ~UINT64_C(0xff)) | (uint8_t)(control - 1);
@@ -108,8 +149,9 @@ static void take_ring(link_t *link)
 {
     sm_header_t *header = link->peer->header;
     link->coming_number = atomic_fetch_add(&header->rings_taken, 1);
+    link->area = sm_ring_area(header->wide_bytes, link->coming_number);
     if (link->coming_number < header->ring_count)
-        link->coming_ring = opal_segment_map(&link->peer->ticket, SM_RING_OFFSET(link->coming_number), SM_RING_BYTES);
+        link->coming_ring = opal_segment_map(&link->peer->ticket, sm_ring_offset(header->wide_bytes, link->coming_number), SM_RING_BYTES(link->area));
     if (link->coming_ring)
         opal_bell_subscribe(&link->coming_ring->room, 0);
 }
@@ -142,7 +184,7 @@ static bool queue_send(void *state, uint64_t first, uint64_t second, const void 
 }
 
 static const opal_route_t queue_route = {.send = queue_send, .reserve = queue_reserve, .commit = sm_commit,
-                                         .await_room = sm_await_room, .read = sm_read, .max_payload = SM_PAYLOAD_MAX};
+                                         .await_room = sm_await_room, .read = sm_read, .permit = sm_permit, .withdraw = sm_withdraw, .write = sm_write, .max_payload = SM_PAYLOAD_MAX};
 
 void sm_sender_bind(opal_endpoint_t *endpoint)
 {

@@ -12,19 +12,30 @@
 #include "opal/shmem/segment.h"
 
 enum { SM_PACKET_HELLO = OPAL_PACKET_BTL, SM_PACKET_MOVED }; /* the first word is the sender's name; a ring's number */
-enum { SM_RINGS_MAX = 64 };
+enum { SM_RINGS_MAX = 64, SM_WIDE_RINGS = 6, SM_PERMITS = 256 };
 
 /* A segment is this header, a queue for each channel, and the private rings. */
 typedef struct {
     opal_bell_t arrivals;
     alignas(2 * OPAL_LINE) _Atomic uint32_t writers; /* numbers given to the queues' writers */
     _Atomic uint32_t rings_taken;
-    uint32_t ring_count;
+    uint32_t ring_count, wide_bytes;
+    alignas(2 * OPAL_LINE) _Atomic uint64_t permits[SM_PERMITS]; /* given and not yet taken; else 0 */
 } sm_header_t;
 
-#define SM_RING_BYTES OPAL_ROUND_UP(sizeof(sm_ring_t), OPAL_SEGMENT_GRAIN)
-#define SM_QUEUE_OFFSET(channel) (OPAL_SEGMENT_GRAIN + (size_t)(channel)*SM_RING_BYTES)
-#define SM_RING_OFFSET(number) SM_QUEUE_OFFSET(OPAL_CHANNELS + (number))
+#define SM_RING_BYTES(area) OPAL_ROUND_UP(sizeof(sm_ring_t) + (area), OPAL_SEGMENT_GRAIN)
+#define SM_QUEUE_OFFSET(channel) (OPAL_SEGMENT_GRAIN + (size_t)(channel)*SM_RING_BYTES(SM_NARROW_BYTES))
+
+/* The first private rings are wide. */
+static inline uint32_t sm_ring_area(uint32_t wide_bytes, size_t number)
+{
+    return number < SM_WIDE_RINGS ? wide_bytes : SM_NARROW_BYTES;
+}
+
+static inline size_t sm_ring_offset(uint32_t wide_bytes, size_t number)
+{
+    return SM_QUEUE_OFFSET(OPAL_CHANNELS + number) + OPAL_MIN(number, SM_WIDE_RINGS) * (wide_bytes - SM_NARROW_BYTES);
+}
 
 static inline sm_ring_t *sm_ring_at(sm_header_t *header, size_t offset)
 {
@@ -39,10 +50,12 @@ typedef struct {
 
 typedef struct {
     int rings, ring_threshold, single_copy;
+    size_t wide_bytes;
 } sm_config_t;
 extern sm_config_t sm_config;
+extern sm_header_t *sm_own_header;
 
-void sm_receiver_open(opal_channel_t *channel, sm_header_t *own_header);
+void sm_receiver_open(opal_channel_t *channel);
 void sm_sender_bind(opal_endpoint_t *endpoint);
 
 #endif

@@ -1,0 +1,32 @@
+/*
+ * Picks the way that long messages come from one peer on the node, by timing each way now and then.
+ *
+ * No fixed rule will do. Between cores that share a cache, two overlapped copies win. Between cores that do not, they
+ * are up to ten times slower than either other way, and a virtual machine's cores move between those cases as it runs.
+ */
+#ifndef OMPI_MCA_PML_OB1_CHOOSER_H
+#define OMPI_MCA_PML_OB1_CHOOSER_H
+
+#include "opal/util/base.h"
+
+typedef enum {
+    OB1_WAY_PACKETS,
+    OB1_WAY_UNCACHED, /* packets, written past the sender's cache */
+    OB1_WAY_HALVES,   /* each side has the kernel copy half; for contiguous data alone */
+    OB1_WAYS,
+} ob1_way_t;
+
+/* For messages of about one size. Starts zeroed. */
+typedef struct {
+    uint32_t transfers;
+    float costs[OB1_WAYS][3]; /* the latest, in nanoseconds for a byte */
+} ob1_chooser_t;
+
+enum { OB1_SIZE_CLASSES = 4 };
+
+int ob1_size_class(size_t bytes);
+/* One of the first `ways`. */
+ob1_way_t ob1_choose(ob1_chooser_t *chooser, int ways);
+void ob1_chooser_learn(ob1_chooser_t *chooser, ob1_way_t way, size_t bytes, uint64_t nanoseconds);
+
+#endif
