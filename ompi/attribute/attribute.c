@@ -55,7 +55,7 @@ static keyval_t *find_keyval(int number, ompi_kind_t kind)
     if (keyval && keyval->for_kind == kind)
         return keyval;
     opal_record_error("the attribute key is %d, which %s", number,
-                      keyval                                                   ? "was created for another kind of object"
+                      keyval                                            ? "was created for another kind of object"
                       : number >= MPI_TAG_UB && number <= MPI_WIN_MODEL ? "is predefined, and cannot be used so"
                                                                         : "is not a key, or has been freed");
     return NULL;
@@ -126,9 +126,10 @@ static int remove_one(ompi_attributes_t attributes, const keyval_t *which, bool 
         return MPI_SUCCESS;
     keyval_t *keyval = attribute->keyval;
     const ompi_callback_t *delete = &keyval->delete;
-    int rc = !delete->function ? MPI_SUCCESS
-                               : delete->abi->delete_attribute(delete, attributes.kind, attributes.handle, (int)keyval->object.handle,
-                                                               keyval->state, value_for(&attribute->value, delete->abi));
+    int rc = !delete->function
+                 ? MPI_SUCCESS
+                 : delete->abi->delete_attribute(delete, attributes.kind, attributes.handle, (int)keyval->object.handle,
+                                                 keyval->state, value_for(&attribute->value, delete->abi));
     rc = rc && !regardless ? callback_failed("delete", keyval, rc) : MPI_SUCCESS;
     pthread_mutex_lock(&mutex);
     attribute->dying = false;
@@ -192,8 +193,9 @@ static int copy_one(ompi_attributes_t from, ompi_attribute_t *attribute, ompi_at
         insert(to, keyval, attribute->value);
     } else if (copy->function) {
         void *value = NULL;
-        int keep = false, rc = copy->abi->copy_attribute(copy, from.kind, from.handle, (int)keyval->object.handle, keyval->state,
-                                                         value_for(&attribute->value, copy->abi), &value, &keep);
+        int keep = false,
+            rc = copy->abi->copy_attribute(copy, from.kind, from.handle, (int)keyval->object.handle, keyval->state,
+                                           value_for(&attribute->value, copy->abi), &value, &keep);
         if (rc != MPI_SUCCESS)
             return callback_failed("copy", keyval, rc);
         if (keep)
@@ -209,7 +211,8 @@ int ompi_attributes_copy(ompi_attributes_t from, ompi_attribute_t **to)
     pthread_mutex_lock(&mutex);
     for (const ompi_attribute_t *attribute = *from.list; attribute; attribute = attribute->older) {
         ompi_attribute_t *copy = opal_alloc(1, sizeof *copy);
-        *copy = (ompi_attribute_t){.older = snapshot, .keyval = ompi_retain(attribute->keyval), .value = attribute->value};
+        *copy =
+            (ompi_attribute_t){.older = snapshot, .keyval = ompi_retain(attribute->keyval), .value = attribute->value};
         snapshot = copy;
     }
     pthread_mutex_unlock(&mutex);

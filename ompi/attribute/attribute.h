@@ -15,7 +15,8 @@ typedef struct {
 } ompi_attributes_t;
 
 OPAL_API int ompi_attribute_set(ompi_attributes_t attributes, int keyval, void *value, const ompi_abi_t *abi);
-OPAL_API int ompi_attribute_get(ompi_attributes_t attributes, int keyval, void *result, int *flag, const ompi_abi_t *abi);
+OPAL_API int ompi_attribute_get(ompi_attributes_t attributes, int keyval, void *result, int *flag,
+                                const ompi_abi_t *abi);
 OPAL_API int ompi_attribute_delete(ompi_attributes_t attributes, int keyval);
 
 /* Runs the copy callbacks. After a failure, `*to` has the copies made so far. */

@@ -17,7 +17,8 @@ int ompi_check_counts(ompi_counts_t counts, int64_t length, int error, const cha
 {
     for (int64_t i = 0; i < length; i++)
         if (ompi_count_at(counts, i) < 0)
-            return ompi_fail(error, "%s[%" PRId64 "] is %" PRId64 ", and must not be negative", name, i, ompi_count_at(counts, i));
+            return ompi_fail(error, "%s[%" PRId64 "] is %" PRId64 ", and must not be negative", name, i,
+                             ompi_count_at(counts, i));
     return MPI_SUCCESS;
 }
 
@@ -26,7 +27,8 @@ int ompi_bad_buffer(const char *name, const void *buffer, int64_t count, const o
     if (buffer == MPI_IN_PLACE)
         return ompi_fail(MPI_ERR_BUFFER, "%s is MPI_IN_PLACE, which this argument may not be on this rank", name);
     if (type && !ompi_size_fits(count, type))
-        return ompi_fail(MPI_ERR_COUNT, "the count for %s is %" PRId64 ", which makes more than 2^63 bytes", name, count);
+        return ompi_fail(MPI_ERR_COUNT, "the count for %s is %" PRId64 ", which makes more than 2^63 bytes", name,
+                         count);
     return ompi_fail(MPI_ERR_BUFFER, "%s is NULL, but its count is %" PRId64, name, count);
 }
 
@@ -49,7 +51,8 @@ int ompi_bad_rank(int error, const char *name, int rank, const ompi_comm_t *comm
 
 int ompi_bad_handle(ompi_kind_t kind, const char *name, int64_t index, uintptr_t handle)
 {
-#define KIND(tag, noun, stem, error) [OMPI_KIND_##tag] = {noun, "MPI_" #stem "_NULL", MPI_##stem##_NULL, MPI_ERR_##error}
+#define KIND(tag, noun, stem, error)                                                                                   \
+    [OMPI_KIND_##tag] = { noun, "MPI_" #stem "_NULL", MPI_##stem##_NULL, MPI_ERR_##error }
     static const struct {
         const char *noun, *null_name;
         const void *null;

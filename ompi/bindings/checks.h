@@ -25,7 +25,8 @@ static inline bool ompi_size_fits(int64_t count, const ompi_datatype_t *type)
     return !__builtin_mul_overflow(count, type->shape.size, &bytes);
 }
 
-/* A null buffer is MPI_BOTTOM, which is right for a type of absolute addresses. The type is NULL if there are several. */
+/* A null buffer is MPI_BOTTOM, which is right for a type of absolute addresses. The type is NULL if there are several.
+ */
 static inline bool ompi_may_be_bottom(int64_t count, const ompi_datatype_t *type)
 {
     return count == 0 || !type || type->shape.size == 0 || (type->shape.true_lb != 0 && ompi_size_fits(count, type));
@@ -38,11 +39,13 @@ static inline int ompi_narrow(int64_t number)
 
 OPAL_API int64_t ompi_largest(ompi_counts_t counts, int64_t length);
 OPAL_API int ompi_check_counts(ompi_counts_t counts, int64_t length, int error, const char *name);
-OPAL_API OPAL_COLD int ompi_bad_buffer(const char *name, const void *buffer, int64_t count, const ompi_datatype_t *type);
+OPAL_API OPAL_COLD int ompi_bad_buffer(const char *name, const void *buffer, int64_t count,
+                                       const ompi_datatype_t *type);
 
 OPAL_API OPAL_COLD int ompi_null_argument(int error, const char *name);
 OPAL_API OPAL_COLD int ompi_negative(int error, const char *name, int64_t value);
-OPAL_API OPAL_COLD int ompi_bad_rank(int error, const char *name, int rank, const ompi_comm_t *comm, const char *others);
+OPAL_API OPAL_COLD int ompi_bad_rank(int error, const char *name, int rank, const ompi_comm_t *comm,
+                                     const char *others);
 /* `index` is -1 unless the argument is an array. */
 OPAL_API OPAL_COLD int ompi_bad_handle(ompi_kind_t kind, const char *name, int64_t index, uintptr_t handle);
 

@@ -21,8 +21,18 @@ typedef struct ompi_win ompi_win_t;
 
 typedef enum {
     OMPI_KIND_NONE, /* not, or no longer, the user's to name */
-    OMPI_KIND_COMM, OMPI_KIND_TYPE, OMPI_KIND_ERRHANDLER, OMPI_KIND_FILE, OMPI_KIND_GROUP, OMPI_KIND_INFO,
-    OMPI_KIND_MESSAGE, OMPI_KIND_OP, OMPI_KIND_REQUEST, OMPI_KIND_SESSION, OMPI_KIND_WIN, OMPI_KIND_KEYVAL,
+    OMPI_KIND_COMM,
+    OMPI_KIND_TYPE,
+    OMPI_KIND_ERRHANDLER,
+    OMPI_KIND_FILE,
+    OMPI_KIND_GROUP,
+    OMPI_KIND_INFO,
+    OMPI_KIND_MESSAGE,
+    OMPI_KIND_OP,
+    OMPI_KIND_REQUEST,
+    OMPI_KIND_SESSION,
+    OMPI_KIND_WIN,
+    OMPI_KIND_KEYVAL,
 } ompi_kind_t;
 
 /* The caller's array of int or of 64-bit integers, as it is. */

@@ -32,7 +32,8 @@ static int agree(ompi_comm_t *among, ompi_comm_t *comm, ompi_comm_t **newcomm)
 static int agree_by_key(uint64_t key, ompi_comm_t *comm, ompi_comm_t **newcomm)
 {
     ompi_group_t *members = whole(comm)->group;
-    ompi_comm_t *meeting = ompi_comm_activate(ompi_comm_new(members, NULL, false), ompi_context_derive(key ^ ompi_group_hash(members)));
+    ompi_comm_t *meeting =
+        ompi_comm_activate(ompi_comm_new(members, NULL, false), ompi_context_derive(key ^ ompi_group_hash(members)));
     int rc = agree(meeting, comm, newcomm);
     ompi_comm_release(meeting);
     return rc;
@@ -82,7 +83,8 @@ int ompi_comm_idup_with_info(ompi_comm_t *comm, ompi_info_t *info, ompi_comm_t *
         return discard(newcomm, rc);
     }
     ompi_schedule_t *schedule = ompi_schedule_new(whole(comm), NULL);
-    ompi_coll_plan(schedule, &(ompi_coll_t){.kind = OMPI_BCAST, .comm = whole(comm), .receive.data = {&copy->context, 1, INT64}});
+    ompi_coll_plan(schedule,
+                   &(ompi_coll_t){.kind = OMPI_BCAST, .comm = whole(comm), .receive.data = {&copy->context, 1, INT64}});
     ompi_schedule_call(schedule, finish_idup, copy);
     return ompi_schedule_launch(schedule, &(ompi_deferred_t){.request = request});
 }
@@ -99,7 +101,8 @@ typedef struct {
 static int by_key(const void *left, const void *right)
 {
     const choice_t *a = left, *b = right;
-    return a->key != b->key ? (a->key > b->key) - (a->key < b->key) : (a->context > b->context) - (a->context < b->context);
+    return a->key != b->key ? (a->key > b->key) - (a->key < b->key)
+                            : (a->context > b->context) - (a->context < b->context);
 }
 
 /* Reorders the choices. */
@@ -126,7 +129,8 @@ static int split(ompi_comm_t *comm, bool member, int64_t color, int key, ompi_in
     if (rc == MPI_SUCCESS && member) {
         uint64_t context = (uint64_t)choices[0].context;
         ompi_group_t *group = group_of_color(comm->group, choices + comm->local_first, color);
-        ompi_group_t *remote = comm->both ? group_of_color(comm->remote_group, choices + comm->remote_first, color) : NULL;
+        ompi_group_t *remote =
+            comm->both ? group_of_color(comm->remote_group, choices + comm->remote_first, color) : NULL;
         if (!remote || remote->size) {
             *newcomm = ompi_comm_new(group, remote, comm->local_first == 0);
             ompi_comm_inherit(*newcomm, comm, info);
@@ -148,13 +152,15 @@ int ompi_comm_split(ompi_comm_t *comm, int color, int key, ompi_comm_t **newcomm
 
 int ompi_comm_split_type(ompi_comm_t *comm, int split_type, int key, ompi_info_t *info, ompi_comm_t **newcomm)
 {
-    if (split_type != MPI_UNDEFINED && (split_type < MPI_COMM_TYPE_SHARED || split_type > MPI_COMM_TYPE_RESOURCE_GUIDED))
+    if (split_type != MPI_UNDEFINED &&
+        (split_type < MPI_COMM_TYPE_SHARED || split_type > MPI_COMM_TYPE_RESOURCE_GUIDED))
         return ompi_fail(MPI_ERR_ARG, "split_type is %d, which is not a type of split", split_type);
     char resource[MPI_MAX_INFO_VAL + 1];
     bool guided = split_type == MPI_COMM_TYPE_HW_GUIDED || split_type == MPI_COMM_TYPE_RESOURCE_GUIDED;
     /* The standard's answer for a resource that the library does not know is MPI_COMM_NULL. */
-    bool by_node = split_type == MPI_COMM_TYPE_SHARED ||
-                   (guided && ompi_info_value(info, "mpi_hw_resource_type", resource) && !strcasecmp(resource, "mpi_shared_memory"));
+    bool by_node =
+        split_type == MPI_COMM_TYPE_SHARED || (guided && ompi_info_value(info, "mpi_hw_resource_type", resource) &&
+                                               !strcasecmp(resource, "mpi_shared_memory"));
     return split(comm, by_node, (int64_t)(opal_self.node >> 1), key, info, newcomm);
 }
 
@@ -162,7 +168,8 @@ static int check_subgroup(ompi_comm_t *comm, const ompi_group_t *group)
 {
     int stranger = ompi_group_first_with(group, comm->group, false);
     if (stranger >= 0)
-        return ompi_fail(MPI_ERR_GROUP, "rank %d of group (0x%x) is not in the communicator", stranger, group->object.handle);
+        return ompi_fail(MPI_ERR_GROUP, "rank %d of group (0x%x) is not in the communicator", stranger,
+                         group->object.handle);
     return MPI_SUCCESS;
 }
 
@@ -213,7 +220,8 @@ static int from_groups(ompi_group_t *group, ompi_group_t *remote, const char *st
 {
     ompi_comm_t *comm = NULL;
     if (strlen(stringtag) >= MPI_MAX_STRINGTAG_LEN)
-        return ompi_fail(MPI_ERR_ARG, "stringtag has %zu characters, and the limit is %d", strlen(stringtag), MPI_MAX_STRINGTAG_LEN - 1);
+        return ompi_fail(MPI_ERR_ARG, "stringtag has %zu characters, and the limit is %d", strlen(stringtag),
+                         MPI_MAX_STRINGTAG_LEN - 1);
     if (ompi_instance_check())
         return MPI_ERR_OTHER;
     if (group->size == 0 || (remote && remote->size == 0))
@@ -246,9 +254,11 @@ int ompi_intercomm_create_from_groups(ompi_group_t *local_group, int local_leade
                                       ompi_errhandler_t *errhandler, ompi_comm_t **newintercomm)
 {
     int rc = remote_group ? MPI_SUCCESS : ompi_fail(MPI_ERR_GROUP, "remote_group is MPI_GROUP_NULL");
-    if (rc == MPI_SUCCESS && local_group->size && remote_group->size && !(rc = check_leader("local_leader", local_leader, local_group->size)))
+    if (rc == MPI_SUCCESS && local_group->size && remote_group->size &&
+        !(rc = check_leader("local_leader", local_leader, local_group->size)))
         rc = check_leader("remote_leader", remote_leader, remote_group->size);
-    return blamed(rc ? rc : from_groups(local_group, remote_group, stringtag, info, errhandler, newintercomm), errhandler);
+    return blamed(rc ? rc : from_groups(local_group, remote_group, stringtag, info, errhandler, newintercomm),
+                  errhandler);
 }
 
 typedef struct {
@@ -282,7 +292,8 @@ int ompi_intercomm_create(ompi_comm_t *local_comm, int local_leader, ompi_comm_t
     uint64_t mine[2] = {(uint64_t)local_comm->size, ompi_context_issue(-1)}, theirs[2];
     if ((rc = ompi_bcast(mine, 2, INT64, local_leader, local_comm, NULL)) || (rc = swap(&bridge, mine, 2, theirs, 2)))
         return rc;
-    opal_name_t *our_names = opal_alloc(mine[0], sizeof(opal_name_t)), *their_names = opal_alloc(theirs[0], sizeof(opal_name_t));
+    opal_name_t *our_names = opal_alloc(mine[0], sizeof(opal_name_t)),
+                *their_names = opal_alloc(theirs[0], sizeof(opal_name_t));
     for (int rank = 0; rank < local_comm->size; rank++)
         our_names[rank] = ompi_group_name(local_comm->group, rank);
     rc = swap(&bridge, our_names, local_comm->size, their_names, (int64_t)theirs[0]);

@@ -55,8 +55,10 @@ int ompi_type_create_subarray(int ndims, ompi_counts_t array_of_sizes, ompi_coun
         int64_t start = ompi_count_at(array_of_starts, i);
         dimensions[i] = (dimension_t){.size = size, .first = start, .blocks = 1, .length = length};
         if (size < 0 || length < 0 || start < 0 || start > size - length)
-            rc = ompi_fail(MPI_ERR_ARG, "array_of_starts[%d] is %" PRId64 " and array_of_subsizes[%d] is %" PRId64
-                           ", which is not within array_of_sizes[%d], %" PRId64, i, start, i, length, i, size);
+            rc = ompi_fail(MPI_ERR_ARG,
+                           "array_of_starts[%d] is %" PRId64 " and array_of_subsizes[%d] is %" PRId64
+                           ", which is not within array_of_sizes[%d], %" PRId64,
+                           i, start, i, length, i, size);
     }
     if (rc == MPI_SUCCESS) {
         ompi_builder_t builder = ompi_builder_start(MPI_COMBINER_SUBARRAY, large);
@@ -76,7 +78,8 @@ static int distribute(int i, int64_t size, int distribution, int darg, int proce
     bool by_default = darg == MPI_DISTRIBUTE_DFLT_DARG;
     if (size < 0)
         return ompi_fail(MPI_ERR_ARG, "array_of_gsizes[%d] is %" PRId64 ", and must not be negative", i, size);
-    if (distribution != MPI_DISTRIBUTE_NONE && distribution != MPI_DISTRIBUTE_BLOCK && distribution != MPI_DISTRIBUTE_CYCLIC)
+    if (distribution != MPI_DISTRIBUTE_NONE && distribution != MPI_DISTRIBUTE_BLOCK &&
+        distribution != MPI_DISTRIBUTE_CYCLIC)
         return ompi_fail(MPI_ERR_ARG, "array_of_distribs[%d] is %d, which is not a distribution", i, distribution);
     if (distribution != MPI_DISTRIBUTE_NONE &&
         (darg < 1 || (distribution == MPI_DISTRIBUTE_BLOCK && !by_default && (int64_t)darg * processes < size)))
@@ -88,14 +91,18 @@ static int distribute(int i, int64_t size, int distribution, int darg, int proce
     length = OPAL_MAX(length, 1);
     int64_t whole_blocks = size / length, mine = whole_blocks / processes + (coordinate < whole_blocks % processes);
     int64_t rest = coordinate == whole_blocks % processes ? size % length : 0;
-    *d = (dimension_t){.size = size, .first = mine || rest ? coordinate * length : 0, .blocks = mine, .length = length,
-                       .period = mine + (rest > 0) > 1 ? length * processes : 0, .rest = rest};
+    *d = (dimension_t){.size = size,
+                       .first = mine || rest ? coordinate * length : 0,
+                       .blocks = mine,
+                       .length = length,
+                       .period = mine + (rest > 0) > 1 ? length * processes : 0,
+                       .rest = rest};
     return MPI_SUCCESS;
 }
 
 int ompi_type_create_darray(int size, int rank, int ndims, ompi_counts_t array_of_gsizes, const int array_of_distribs[],
-                            const int array_of_dargs[], const int array_of_psizes[], int order, ompi_datatype_t *oldtype,
-                            ompi_datatype_t **newtype, bool large)
+                            const int array_of_dargs[], const int array_of_psizes[], int order,
+                            ompi_datatype_t *oldtype, ompi_datatype_t **newtype, bool large)
 {
     int rc = check_common(ndims, order);
     if (rc == MPI_SUCCESS && (rank < 0 || rank >= size))
@@ -104,7 +111,8 @@ int ompi_type_create_darray(int size, int rank, int ndims, ompi_counts_t array_o
     for (int i = 0, below = size; rc == MPI_SUCCESS && i < ndims; i++) { /* the grid of processes is always row-major */
         int processes = array_of_psizes[i];
         if (processes < 1 || below % processes != 0 || (i == ndims - 1 && below != processes)) {
-            rc = ompi_fail(MPI_ERR_ARG, "array_of_psizes[%d] is %d, and the product of them all must be size, %d", i, processes, size);
+            rc = ompi_fail(MPI_ERR_ARG, "array_of_psizes[%d] is %d, and the product of them all must be size, %d", i,
+                           processes, size);
             break;
         }
         below /= processes;

@@ -41,8 +41,8 @@ void ompi_shape_add(ompi_builder_t *builder, ompi_shape_t *shape, int64_t displa
     int64_t last = ompi_builder_plus(builder, displacement, ompi_builder_times(builder, count - 1, stride));
     int64_t low = OPAL_MIN(displacement, last), high = OPAL_MAX(displacement, last);
     if (part->resized || !shape->resized)
-        widen(&shape->lb, &shape->ub, ompi_builder_plus(builder, low, part->lb), ompi_builder_plus(builder, high, part->ub),
-              !shape->resized && (part->resized || shape->size == 0));
+        widen(&shape->lb, &shape->ub, ompi_builder_plus(builder, low, part->lb),
+              ompi_builder_plus(builder, high, part->ub), !shape->resized && (part->resized || shape->size == 0));
     if (part->size)
         widen(&shape->true_lb, &shape->true_ub, ompi_builder_plus(builder, low, part->true_lb),
               ompi_builder_plus(builder, high, part->true_ub), shape->size == 0);
@@ -63,11 +63,11 @@ void ompi_shape_resize(ompi_builder_t *builder, ompi_shape_t *shape, int64_t lb,
     shape->resized = true;
 }
 
-#define APPEND(array, count, length, value) \
-    do { \
-        (array) = opal_realloc(array, (size_t)((count) + (length)), sizeof(__typeof__(*(array)))); \
-        for (int64_t i = 0; i < (length); i++) \
-            (array)[(count)++] = (value); \
+#define APPEND(array, count, length, value)                                                                            \
+    do {                                                                                                               \
+        (array) = opal_realloc(array, (size_t)((count) + (length)), sizeof(__typeof__(*(array))));                     \
+        for (int64_t i = 0; i < (length); i++)                                                                         \
+            (array)[(count)++] = (value);                                                                              \
     } while (0)
 
 void ompi_record_integers(ompi_builder_t *builder, const int *values, int64_t length)
@@ -115,9 +115,10 @@ void ompi_datatype_summarise(ompi_builder_t *builder)
     for (const ompi_part_t *part = type->parts; part && part < type->parts + type->part_count; part++) {
         if (part->count == 0 || part->type->elements == 0)
             continue;
-        type->elements = ompi_builder_plus(builder, type->elements, ompi_builder_times(builder, part->count, part->type->elements));
-        type->external_size =
-            ompi_builder_plus(builder, type->external_size, ompi_builder_times(builder, part->count, part->type->external_size));
+        type->elements =
+            ompi_builder_plus(builder, type->elements, ompi_builder_times(builder, part->count, part->type->elements));
+        type->external_size = ompi_builder_plus(builder, type->external_size,
+                                                ompi_builder_times(builder, part->count, part->type->external_size));
         type->base = first || type->base == part->type->base ? part->type->base : NULL;
         first = false;
     }
@@ -137,7 +138,8 @@ int ompi_builder_finish(ompi_builder_t *builder, ompi_shape_t shape, ompi_dataty
     if (builder->overflow)
         rc = ompi_fail(MPI_ERR_COUNT, "the type's size or bounds do not fit in 64 bits");
     else if (type->depth > OMPI_TYPE_DEPTH_MAX)
-        rc = ompi_fail(MPI_ERR_TYPE, "the type would be nested more than %d deep, which is the limit", OMPI_TYPE_DEPTH_MAX);
+        rc = ompi_fail(MPI_ERR_TYPE, "the type would be nested more than %d deep, which is the limit",
+                       OMPI_TYPE_DEPTH_MAX);
     if (rc == MPI_SUCCESS)
         *newtype = type;
     else

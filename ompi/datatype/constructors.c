@@ -24,7 +24,8 @@ static int vector(int combiner, int64_t count, int64_t blocklength, int64_t stri
     (in_bytes ? ompi_record_addresses : ompi_record_counts)(&builder, ONE(stride), 1);
     ompi_record_types(&builder, &oldtype, 1);
     ompi_shape_add(&builder, &block, 0, blocklength, ompi_extent(oldtype), &oldtype->shape);
-    ompi_shape_add(&builder, &shape, 0, count, in_bytes ? stride : ompi_builder_times(&builder, stride, ompi_extent(oldtype)), &block);
+    ompi_shape_add(&builder, &shape, 0, count,
+                   in_bytes ? stride : ompi_builder_times(&builder, stride, ompi_extent(oldtype)), &block);
     opal_layout_release(block.layout);
     return ompi_builder_finish(&builder, shape, newtype);
 }
@@ -65,7 +66,8 @@ static int list(int combiner, int64_t count, ompi_counts_t lengths, ompi_counts_
             builder.type->parts[i] = (ompi_part_t){length, type};
     }
     if (is_struct && !shape.resized && !builder.overflow) /* as a C compiler pads a struct */
-        shape.ub = ompi_builder_plus(&builder, shape.ub, (shape.alignment - (shape.ub - shape.lb) % shape.alignment) % shape.alignment);
+        shape.ub = ompi_builder_plus(&builder, shape.ub,
+                                     (shape.alignment - (shape.ub - shape.lb) % shape.alignment) % shape.alignment);
     return ompi_builder_finish(&builder, shape, newtype);
 }
 
@@ -96,7 +98,8 @@ int ompi_type_create_hindexed_block(int64_t count, int64_t blocklength, ompi_cou
 int ompi_type_create_struct(int64_t count, ompi_counts_t array_of_blocklengths, ompi_counts_t array_of_displacements,
                             ompi_datatype_t *const *array_of_types, ompi_datatype_t **newtype, bool large)
 {
-    return list(MPI_COMBINER_STRUCT, count, array_of_blocklengths, array_of_displacements, array_of_types, newtype, large);
+    return list(MPI_COMBINER_STRUCT, count, array_of_blocklengths, array_of_displacements, array_of_types, newtype,
+                large);
 }
 
 static ompi_shape_t same_shape(ompi_builder_t *builder, ompi_datatype_t *oldtype)
@@ -106,7 +109,8 @@ static ompi_shape_t same_shape(ompi_builder_t *builder, ompi_datatype_t *oldtype
     return oldtype->shape;
 }
 
-int ompi_type_create_resized(ompi_datatype_t *oldtype, int64_t lb, int64_t extent, ompi_datatype_t **newtype, bool large)
+int ompi_type_create_resized(ompi_datatype_t *oldtype, int64_t lb, int64_t extent, ompi_datatype_t **newtype,
+                             bool large)
 {
     ompi_builder_t builder = ompi_builder_start(MPI_COMBINER_RESIZED, large);
     ompi_shape_t shape = same_shape(&builder, oldtype);
@@ -124,7 +128,8 @@ int ompi_type_dup(ompi_datatype_t *oldtype, ompi_datatype_t **newtype)
     type->family = oldtype->family;
     type->number = oldtype->number;
     int rc = ompi_builder_finish(&builder, same_shape(&builder, oldtype), newtype);
-    if (rc == MPI_SUCCESS && (rc = ompi_attributes_copy(ompi_datatype_attributes(oldtype), &type->attributes)) != MPI_SUCCESS) {
+    if (rc == MPI_SUCCESS &&
+        (rc = ompi_attributes_copy(ompi_datatype_attributes(oldtype), &type->attributes)) != MPI_SUCCESS) {
         ompi_attributes_clear(ompi_datatype_attributes(type), true);
         ompi_datatype_release(type);
         *newtype = NULL;

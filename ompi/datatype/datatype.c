@@ -16,7 +16,8 @@ int ompi_type_free(ompi_datatype_t **datatype)
 {
     ompi_datatype_t *type = *datatype;
     if (type->permanent)
-        return ompi_fail(MPI_ERR_TYPE, "datatype is %s, which is predefined and cannot be freed", *type->name ? type->name : "a Fortran kind");
+        return ompi_fail(MPI_ERR_TYPE, "datatype is %s, which is predefined and cannot be freed",
+                         *type->name ? type->name : "a Fortran kind");
     if (type->user_handles == 0)
         return ompi_fail(MPI_ERR_TYPE, "datatype (0x%x) has been freed already", type->object.handle);
     int rc = type->user_handles == 1 ? ompi_attributes_clear(ompi_datatype_attributes(type), false) : MPI_SUCCESS;
@@ -65,7 +66,8 @@ int ompi_type_set_attr(ompi_datatype_t *datatype, int type_keyval, void *attribu
     return ompi_attribute_set(ompi_datatype_attributes(datatype), type_keyval, attribute_val, abi);
 }
 
-int ompi_type_get_attr(ompi_datatype_t *datatype, int type_keyval, void *attribute_val, int *flag, const ompi_abi_t *abi)
+int ompi_type_get_attr(ompi_datatype_t *datatype, int type_keyval, void *attribute_val, int *flag,
+                       const ompi_abi_t *abi)
 {
     return ompi_attribute_get(ompi_datatype_attributes(datatype), type_keyval, attribute_val, flag, abi);
 }
@@ -78,7 +80,8 @@ int ompi_type_delete_attr(ompi_datatype_t *datatype, int type_keyval)
 static int check_width(const ompi_datatype_t *type, bool large)
 {
     if (type->recipe.large_count && !large)
-        return ompi_fail(MPI_ERR_TYPE, "datatype (0x%x) was made by a _c function, and needs the _c form of this one", type->object.handle);
+        return ompi_fail(MPI_ERR_TYPE, "datatype (0x%x) was made by a _c function, and needs the _c form of this one",
+                         type->object.handle);
     return MPI_SUCCESS;
 }
 
@@ -93,9 +96,10 @@ int ompi_type_get_envelope(ompi_datatype_t *datatype, int64_t *num_integers, int
     return check_width(datatype, large);
 }
 
-int ompi_type_get_contents(ompi_datatype_t *datatype, int64_t max_integers, int64_t max_addresses, int64_t max_large_counts,
-                           int64_t max_datatypes, int array_of_integers[], MPI_Aint array_of_addresses[],
-                           MPI_Count array_of_large_counts[], ompi_datatype_t **array_of_datatypes, bool large)
+int ompi_type_get_contents(ompi_datatype_t *datatype, int64_t max_integers, int64_t max_addresses,
+                           int64_t max_large_counts, int64_t max_datatypes, int array_of_integers[],
+                           MPI_Aint array_of_addresses[], MPI_Count array_of_large_counts[],
+                           ompi_datatype_t **array_of_datatypes, bool large)
 {
     const ompi_recipe_t *recipe = &datatype->recipe;
     if (recipe->combiner == MPI_COMBINER_NAMED)
@@ -104,9 +108,10 @@ int ompi_type_get_contents(ompi_datatype_t *datatype, int64_t max_integers, int6
         return MPI_ERR_TYPE;
     if (max_integers < recipe->integer_count || max_addresses < recipe->address_count ||
         max_large_counts < recipe->large_count || max_datatypes < recipe->type_count)
-        return ompi_fail(MPI_ERR_ARG, "the arrays need room for %" PRId64 " integers, %" PRId64 " addresses, %" PRId64
-                         " large counts and %" PRId64 " datatypes", recipe->integer_count, recipe->address_count,
-                         recipe->large_count, recipe->type_count);
+        return ompi_fail(MPI_ERR_ARG,
+                         "the arrays need room for %" PRId64 " integers, %" PRId64 " addresses, %" PRId64
+                         " large counts and %" PRId64 " datatypes",
+                         recipe->integer_count, recipe->address_count, recipe->large_count, recipe->type_count);
     opal_copy(array_of_integers, recipe->integers, (size_t)recipe->integer_count * sizeof(int));
     opal_copy(array_of_addresses, recipe->addresses, (size_t)recipe->address_count * sizeof(MPI_Aint));
     opal_copy(array_of_large_counts, recipe->larges, (size_t)recipe->large_count * sizeof(MPI_Count));

@@ -10,8 +10,13 @@ enum { OMPI_TYPE_DEPTH_MAX = 10000 }; /* types made from types; the engines recu
 
 /* The standard's groups of predefined types, which say what operations apply. */
 typedef enum {
-    OMPI_FAMILY_NONE, OMPI_FAMILY_INTEGER, OMPI_FAMILY_REAL, OMPI_FAMILY_COMPLEX, OMPI_FAMILY_LOGICAL,
-    OMPI_FAMILY_BYTE, OMPI_FAMILY_PAIR,
+    OMPI_FAMILY_NONE,
+    OMPI_FAMILY_INTEGER,
+    OMPI_FAMILY_REAL,
+    OMPI_FAMILY_COMPLEX,
+    OMPI_FAMILY_LOGICAL,
+    OMPI_FAMILY_BYTE,
+    OMPI_FAMILY_PAIR,
 } ompi_family_t;
 
 typedef struct {
@@ -117,6 +122,7 @@ OPAL_API int64_t ompi_elements_in(const ompi_datatype_t *type, int64_t bytes);
 OPAL_API int64_t ompi_bytes_of_elements(const ompi_datatype_t *type, int64_t elements);
 
 /* Converts `count` items between their packed bytes and external32. */
-OPAL_API void ompi_external32_convert(const ompi_datatype_t *type, int64_t count, char *packed, char *external, bool encode);
+OPAL_API void ompi_external32_convert(const ompi_datatype_t *type, int64_t count, char *packed, char *external,
+                                      bool encode);
 
 #endif

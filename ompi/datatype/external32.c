@@ -6,11 +6,14 @@
 enum { HOST_IS_BIG = __BYTE_ORDER__ == __ORDER_BIG_ENDIAN__ };
 
 /* Copies the low bytes of a number, and extends it with its sign or with zeros. */
-static void convert_integer(char *to, size_t to_size, bool to_big, const char *from, size_t from_size, bool from_big, bool is_signed)
+static void convert_integer(char *to, size_t to_size, bool to_big, const char *from, size_t from_size, bool from_big,
+                            bool is_signed)
 {
     bool negative = is_signed && from[from_big ? 0 : from_size - 1] & 0x80;
     for (size_t i = 0; i < to_size; i++)
-        to[to_big ? to_size - 1 - i : i] = (char)(i < from_size ? from[from_big ? from_size - 1 - i : i] : negative ? -1 : 0);
+        to[to_big ? to_size - 1 - i : i] = (char)(i < from_size ? from[from_big ? from_size - 1 - i : i]
+                                                  : negative    ? -1
+                                                                : 0);
 }
 
 static void convert_plain(char *native, size_t size, char *external, size_t external_size, bool is_signed, bool encode)
@@ -60,6 +63,7 @@ void ompi_external32_convert(const ompi_datatype_t *type, int64_t count, char *p
         if (type->number == OPAL_FLONG || type->number == OPAL_CLONG)
             convert_long_double(packed, external, encode);
         else
-            convert_plain(packed, size, external, external_size, type->number >= OPAL_I8 && type->number <= OPAL_I128, encode);
+            convert_plain(packed, size, external, external_size, type->number >= OPAL_I8 && type->number <= OPAL_I128,
+                          encode);
     }
 }

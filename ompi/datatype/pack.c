@@ -25,9 +25,12 @@ static int advance(const void *packed, int64_t size, int64_t *position, int64_t 
     if (product(count, unit, &bytes))
         return MPI_ERR_COUNT;
     if (size < 0 || *position < 0)
-        return ompi_fail(MPI_ERR_ARG, "position is %" PRId64 " and the size is %" PRId64 ", and neither may be negative", *position, size);
+        return ompi_fail(MPI_ERR_ARG,
+                         "position is %" PRId64 " and the size is %" PRId64 ", and neither may be negative", *position,
+                         size);
     if (bytes > size - *position)
-        return ompi_fail(MPI_ERR_TRUNCATE, "%" PRId64 " bytes from position %" PRId64 " go past the packed buffer's size, %" PRId64,
+        return ompi_fail(MPI_ERR_TRUNCATE,
+                         "%" PRId64 " bytes from position %" PRId64 " go past the packed buffer's size, %" PRId64,
                          bytes, *position, size);
     if (bytes && !packed)
         return ompi_fail(MPI_ERR_BUFFER, "the packed buffer is NULL");
@@ -73,17 +76,20 @@ int ompi_pack_external_size(const char *datarep, int64_t incount, ompi_datatype_
     return check_datarep(datarep) ? MPI_ERR_UNSUPPORTED_DATAREP : product(incount, datatype->external_size, size);
 }
 
-static int transcode(const char *datarep, ompi_data_t data, const void *external, int64_t size, int64_t *position, bool encode)
+static int transcode(const char *datarep, ompi_data_t data, const void *external, int64_t size, int64_t *position,
+                     bool encode)
 {
     char *place;
     const ompi_datatype_t *type = data.type;
     int rc = check_datarep(datarep);
-    if (rc || (rc = advance(external, size, position, data.count, type->external_size, &place)) || !ompi_data_size(data))
+    if (rc || (rc = advance(external, size, position, data.count, type->external_size, &place)) ||
+        !ompi_data_size(data))
         return rc;
     int64_t tile = OPAL_MIN(data.count, TILE_BYTES / type->shape.size + 1);
     char *packed = malloc((size_t)(tile * type->shape.size));
     if (!packed)
-        return ompi_fail(MPI_ERR_NO_MEM, "cannot allocate %" PRId64 " bytes to convert the data in", tile * type->shape.size);
+        return ompi_fail(MPI_ERR_NO_MEM, "cannot allocate %" PRId64 " bytes to convert the data in",
+                         tile * type->shape.size);
     for (int64_t done = 0; done < data.count; done += tile) {
         ompi_data_t part = ompi_slice(data, done, OPAL_MIN(tile, data.count - done));
         if (encode)

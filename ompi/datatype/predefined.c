@@ -17,45 +17,83 @@ typedef struct {
 } basic_t;
 
 #define BY_SIZE(first, bytes) ((first) + ((bytes) >= 2) + ((bytes) >= 4) + ((bytes) >= 8) + ((bytes) >= 16))
-#define SIZED(name, size, alignment, external, family, number) \
-    {MPI_##name, "MPI_" #name, size, alignment, external, OMPI_FAMILY_##family, number}
-#define OF(name, type, external, family, number) \
-    {MPI_##name, "MPI_" #name, sizeof(type), alignof(type), external, OMPI_FAMILY_##family, number}
-#define INTEGER(name, type, external) \
-    {MPI_##name, "MPI_" #name, sizeof(type), alignof(type), external, OMPI_FAMILY_INTEGER, \
-     BY_SIZE((type)-1 > 0 ? OPAL_U8 : OPAL_I8, sizeof(type))}
+#define SIZED(name, size, alignment, external, family, number)                                                         \
+    {                                                                                                                  \
+        MPI_##name, "MPI_" #name, size, alignment, external, OMPI_FAMILY_##family, number                              \
+    }
+#define OF(name, type, external, family, number)                                                                       \
+    {                                                                                                                  \
+        MPI_##name, "MPI_" #name, sizeof(type), alignof(type), external, OMPI_FAMILY_##family, number                  \
+    }
+#define INTEGER(name, type, external)                                                                                  \
+    {                                                                                                                  \
+        MPI_##name, "MPI_" #name, sizeof(type), alignof(type), external, OMPI_FAMILY_INTEGER,                          \
+            BY_SIZE((type)-1 > 0 ? OPAL_U8 : OPAL_I8, sizeof(type))                                                    \
+    }
 
 static const basic_t basics[] = {
-    INTEGER(AINT, MPI_Aint, 8), INTEGER(COUNT, MPI_Count, 8), INTEGER(OFFSET, MPI_Offset, 8),
+    INTEGER(AINT, MPI_Aint, 8),
+    INTEGER(COUNT, MPI_Count, 8),
+    INTEGER(OFFSET, MPI_Offset, 8),
     INTEGER(CHAR, char, 1), /* not for reductions, says the standard, but programs use it so */
-    INTEGER(SIGNED_CHAR, signed char, 1), INTEGER(UNSIGNED_CHAR, unsigned char, 1),
-    INTEGER(SHORT, short, 2), INTEGER(UNSIGNED_SHORT, unsigned short, 2),
-    INTEGER(INT, int, 4), INTEGER(UNSIGNED, unsigned, 4),
-    INTEGER(LONG, long, 4), INTEGER(UNSIGNED_LONG, unsigned long, 4),
-    INTEGER(LONG_LONG, long long, 8), INTEGER(UNSIGNED_LONG_LONG, unsigned long long, 8),
-    INTEGER(INT8_T, int8_t, 1), INTEGER(UINT8_T, uint8_t, 1), INTEGER(INT16_T, int16_t, 2), INTEGER(UINT16_T, uint16_t, 2),
-    INTEGER(INT32_T, int32_t, 4), INTEGER(UINT32_T, uint32_t, 4), INTEGER(INT64_T, int64_t, 8), INTEGER(UINT64_T, uint64_t, 8),
-    OF(FLOAT, float, 4, REAL, OPAL_F32), OF(DOUBLE, double, 8, REAL, OPAL_F64), OF(LONG_DOUBLE, long double, 16, REAL, OPAL_FLONG),
-    OF(C_FLOAT_COMPLEX, float _Complex, 8, COMPLEX, OPAL_C32), OF(CXX_FLOAT_COMPLEX, float _Complex, 8, COMPLEX, OPAL_C32),
-    OF(C_DOUBLE_COMPLEX, double _Complex, 16, COMPLEX, OPAL_C64), OF(CXX_DOUBLE_COMPLEX, double _Complex, 16, COMPLEX, OPAL_C64),
+    INTEGER(SIGNED_CHAR, signed char, 1),
+    INTEGER(UNSIGNED_CHAR, unsigned char, 1),
+    INTEGER(SHORT, short, 2),
+    INTEGER(UNSIGNED_SHORT, unsigned short, 2),
+    INTEGER(INT, int, 4),
+    INTEGER(UNSIGNED, unsigned, 4),
+    INTEGER(LONG, long, 4),
+    INTEGER(UNSIGNED_LONG, unsigned long, 4),
+    INTEGER(LONG_LONG, long long, 8),
+    INTEGER(UNSIGNED_LONG_LONG, unsigned long long, 8),
+    INTEGER(INT8_T, int8_t, 1),
+    INTEGER(UINT8_T, uint8_t, 1),
+    INTEGER(INT16_T, int16_t, 2),
+    INTEGER(UINT16_T, uint16_t, 2),
+    INTEGER(INT32_T, int32_t, 4),
+    INTEGER(UINT32_T, uint32_t, 4),
+    INTEGER(INT64_T, int64_t, 8),
+    INTEGER(UINT64_T, uint64_t, 8),
+    OF(FLOAT, float, 4, REAL, OPAL_F32),
+    OF(DOUBLE, double, 8, REAL, OPAL_F64),
+    OF(LONG_DOUBLE, long double, 16, REAL, OPAL_FLONG),
+    OF(C_FLOAT_COMPLEX, float _Complex, 8, COMPLEX, OPAL_C32),
+    OF(CXX_FLOAT_COMPLEX, float _Complex, 8, COMPLEX, OPAL_C32),
+    OF(C_DOUBLE_COMPLEX, double _Complex, 16, COMPLEX, OPAL_C64),
+    OF(CXX_DOUBLE_COMPLEX, double _Complex, 16, COMPLEX, OPAL_C64),
     OF(C_LONG_DOUBLE_COMPLEX, long double _Complex, 32, COMPLEX, OPAL_CLONG),
     OF(CXX_LONG_DOUBLE_COMPLEX, long double _Complex, 32, COMPLEX, OPAL_CLONG),
-    OF(C_BOOL, bool, 1, LOGICAL, OPAL_U8), OF(CXX_BOOL, bool, 1, LOGICAL, OPAL_U8),
+    OF(C_BOOL, bool, 1, LOGICAL, OPAL_U8),
+    OF(CXX_BOOL, bool, 1, LOGICAL, OPAL_U8),
     OF(WCHAR, wchar_t, 2, NONE, BY_SIZE(OPAL_U8, sizeof(wchar_t))),
-    OF(BYTE, char, 1, BYTE, OPAL_U8), OF(PACKED, char, 1, NONE, OPAL_U8),
+    OF(BYTE, char, 1, BYTE, OPAL_U8),
+    OF(PACKED, char, 1, NONE, OPAL_U8),
 
-    OF(CHARACTER, char, 1, NONE, OPAL_U8), INTEGER(INTEGER, MPI_Fint, 4), OF(LOGICAL, MPI_Fint, 4, LOGICAL, OPAL_I32),
-    OF(REAL, float, 4, REAL, OPAL_F32), OF(DOUBLE_PRECISION, double, 8, REAL, OPAL_F64),
-    OF(COMPLEX, float _Complex, 8, COMPLEX, OPAL_C32), OF(DOUBLE_COMPLEX, double _Complex, 16, COMPLEX, OPAL_C64),
-    INTEGER(INTEGER1, int8_t, 1), INTEGER(INTEGER2, int16_t, 2), INTEGER(INTEGER4, int32_t, 4), INTEGER(INTEGER8, int64_t, 8),
+    OF(CHARACTER, char, 1, NONE, OPAL_U8),
+    INTEGER(INTEGER, MPI_Fint, 4),
+    OF(LOGICAL, MPI_Fint, 4, LOGICAL, OPAL_I32),
+    OF(REAL, float, 4, REAL, OPAL_F32),
+    OF(DOUBLE_PRECISION, double, 8, REAL, OPAL_F64),
+    OF(COMPLEX, float _Complex, 8, COMPLEX, OPAL_C32),
+    OF(DOUBLE_COMPLEX, double _Complex, 16, COMPLEX, OPAL_C64),
+    INTEGER(INTEGER1, int8_t, 1),
+    INTEGER(INTEGER2, int16_t, 2),
+    INTEGER(INTEGER4, int32_t, 4),
+    INTEGER(INTEGER8, int64_t, 8),
     SIZED(INTEGER16, 16, 16, 16, INTEGER, OPAL_I128),
-    OF(LOGICAL1, int8_t, 1, LOGICAL, OPAL_I8), OF(LOGICAL2, int16_t, 2, LOGICAL, OPAL_I16),
-    OF(LOGICAL4, int32_t, 4, LOGICAL, OPAL_I32), OF(LOGICAL8, int64_t, 8, LOGICAL, OPAL_I64),
+    OF(LOGICAL1, int8_t, 1, LOGICAL, OPAL_I8),
+    OF(LOGICAL2, int16_t, 2, LOGICAL, OPAL_I16),
+    OF(LOGICAL4, int32_t, 4, LOGICAL, OPAL_I32),
+    OF(LOGICAL8, int64_t, 8, LOGICAL, OPAL_I64),
     SIZED(LOGICAL16, 16, 16, 16, LOGICAL, OPAL_I128),
-    SIZED(REAL2, 2, 2, 2, REAL, OPAL_NUMBER_NONE), OF(REAL4, float, 4, REAL, OPAL_F32), OF(REAL8, double, 8, REAL, OPAL_F64),
+    SIZED(REAL2, 2, 2, 2, REAL, OPAL_NUMBER_NONE),
+    OF(REAL4, float, 4, REAL, OPAL_F32),
+    OF(REAL8, double, 8, REAL, OPAL_F64),
     SIZED(REAL16, 16, 16, 16, REAL, OPAL_F128),
-    SIZED(COMPLEX4, 4, 2, 4, COMPLEX, OPAL_NUMBER_NONE), OF(COMPLEX8, float _Complex, 8, COMPLEX, OPAL_C32),
-    OF(COMPLEX16, double _Complex, 16, COMPLEX, OPAL_C64), SIZED(COMPLEX32, 32, 16, 32, COMPLEX, OPAL_C128),
+    SIZED(COMPLEX4, 4, 2, 4, COMPLEX, OPAL_NUMBER_NONE),
+    OF(COMPLEX8, float _Complex, 8, COMPLEX, OPAL_C32),
+    OF(COMPLEX16, double _Complex, 16, COMPLEX, OPAL_C64),
+    SIZED(COMPLEX32, 32, 16, 32, COMPLEX, OPAL_C128),
 };
 
 typedef struct {
@@ -65,7 +103,10 @@ typedef struct {
     opal_number_t number;
 } pair_t;
 
-#define PAIR(name, value, index, number) {MPI_##name, "MPI_" #name, MPI_##value, MPI_##index, number}
+#define PAIR(name, value, index, number)                                                                               \
+    {                                                                                                                  \
+        MPI_##name, "MPI_" #name, MPI_##value, MPI_##index, number                                                     \
+    }
 
 static const pair_t pairs[] = {
     PAIR(FLOAT_INT, FLOAT, INT, OPAL_PAIR_F32),
@@ -92,8 +133,11 @@ static void predefine(ompi_datatype_t *type, MPI_Datatype handle, const char *na
 static void define_pair(ompi_datatype_t *type, const pair_t *pair, ompi_part_t parts[2])
 {
     ompi_builder_t builder = {.type = type};
-    *type = (ompi_datatype_t){.shape = ompi_shape_empty(), .family = OMPI_FAMILY_PAIR, .number = pair->number,
-                              .parts = parts, .part_count = 2};
+    *type = (ompi_datatype_t){.shape = ompi_shape_empty(),
+                              .family = OMPI_FAMILY_PAIR,
+                              .number = pair->number,
+                              .parts = parts,
+                              .part_count = 2};
     for (int i = 0; i < 2; i++) {
         parts[i] = (ompi_part_t){1, ompi_predefined_type(i ? pair->index : pair->value)};
         const ompi_shape_t *member = &parts[i].type->shape;
@@ -109,10 +153,15 @@ void ompi_datatypes_predefine(void)
     static ompi_part_t pair_parts[OPAL_COUNT_OF(pairs)][2];
     for (size_t i = 0; i < OPAL_COUNT_OF(basics); i++) {
         const basic_t *basic = &basics[i];
-        basic_types[i] = (ompi_datatype_t){
-            .shape = {.size = basic->size, .ub = basic->size, .true_ub = basic->size, .alignment = basic->alignment,
-                      .layout = opal_layout_new((size_t)basic->size)},
-            .family = basic->family, .number = basic->number, .elements = 1, .external_size = basic->external_size};
+        basic_types[i] = (ompi_datatype_t){.shape = {.size = basic->size,
+                                                     .ub = basic->size,
+                                                     .true_ub = basic->size,
+                                                     .alignment = basic->alignment,
+                                                     .layout = opal_layout_new((size_t)basic->size)},
+                                           .family = basic->family,
+                                           .number = basic->number,
+                                           .elements = 1,
+                                           .external_size = basic->external_size};
         predefine(&basic_types[i], basic->handle, basic->name);
     }
     for (size_t i = 0; i < OPAL_COUNT_OF(pairs); i++)
@@ -143,14 +192,16 @@ int ompi_type_match_size(int typeclass, int size, ompi_datatype_t **datatype)
 }
 
 /* Each set of arguments has one type, which is never freed. */
-static int parameterised(int combiner, const int *arguments, int count, MPI_Datatype equivalent, ompi_datatype_t **newtype)
+static int parameterised(int combiner, const int *arguments, int count, MPI_Datatype equivalent,
+                         ompi_datatype_t **newtype)
 {
     static pthread_mutex_t mutex = PTHREAD_MUTEX_INITIALIZER;
     static ompi_datatype_t **made;
     static size_t made_count;
     pthread_mutex_lock(&mutex);
     for (size_t i = 0; i < made_count; i++)
-        if (made[i]->recipe.combiner == combiner && !memcmp(made[i]->recipe.integers, arguments, (size_t)count * sizeof(int)))
+        if (made[i]->recipe.combiner == combiner &&
+            !memcmp(made[i]->recipe.integers, arguments, (size_t)count * sizeof(int)))
             *newtype = made[i];
     if (!*newtype) {
         ompi_builder_t builder = ompi_builder_start(combiner, false);
@@ -183,7 +234,8 @@ static int floating(int combiner, int p, int r, ompi_datatype_t **newtype)
     };
     for (size_t i = 0; i < OPAL_COUNT_OF(kinds) && (p != MPI_UNDEFINED || r != MPI_UNDEFINED); i++)
         if (p <= kinds[i].precision && r <= kinds[i].range)
-            return parameterised(combiner, (int[]){p, r}, 2, combiner == MPI_COMBINER_F90_REAL ? kinds[i].real : kinds[i].complex, newtype);
+            return parameterised(combiner, (int[]){p, r}, 2,
+                                 combiner == MPI_COMBINER_F90_REAL ? kinds[i].real : kinds[i].complex, newtype);
     return ompi_fail(MPI_ERR_ARG, "p is %d and r is %d, and no floating-point type has that precision and range", p, r);
 }
 
@@ -201,6 +253,10 @@ int ompi_type_create_f90_integer(int r, ompi_datatype_t **newtype)
 {
     if (r > 38)
         return ompi_fail(MPI_ERR_ARG, "r is %d, and no integer has more than 38 digits", r);
-    MPI_Datatype model = r <= 2 ? MPI_INTEGER1 : r <= 4 ? MPI_INTEGER2 : r <= 9 ? MPI_INTEGER4 : r <= 18 ? MPI_INTEGER8 : MPI_INTEGER16;
+    MPI_Datatype model = r <= 2    ? MPI_INTEGER1
+                         : r <= 4  ? MPI_INTEGER2
+                         : r <= 9  ? MPI_INTEGER4
+                         : r <= 18 ? MPI_INTEGER8
+                                   : MPI_INTEGER16;
     return parameterised(MPI_COMBINER_F90_INTEGER, &r, 1, model, newtype);
 }

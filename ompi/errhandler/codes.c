@@ -11,7 +11,10 @@ typedef struct {
     const char *name, *meaning;
 } standard_t;
 
-#define CLASS(name, meaning) {name, #name, meaning}
+#define CLASS(name, meaning)                                                                                           \
+    {                                                                                                                  \
+        name, #name, meaning                                                                                           \
+    }
 static const standard_t standard[] = {
     CLASS(MPI_SUCCESS, "no error"),
     CLASS(MPI_ERR_BUFFER, "invalid buffer"),
@@ -230,7 +233,8 @@ static int set_string(int errorcode, const char *string)
 int ompi_add_error_string(int errorcode, const char *string)
 {
     if (strlen(string) >= MPI_MAX_ERROR_STRING)
-        return ompi_fail(MPI_ERR_ARG, "string has %zu characters, and the limit is %d", strlen(string), MPI_MAX_ERROR_STRING - 1);
+        return ompi_fail(MPI_ERR_ARG, "string has %zu characters, and the limit is %d", strlen(string),
+                         MPI_MAX_ERROR_STRING - 1);
     return set_string(errorcode, string);
 }
 
@@ -249,7 +253,8 @@ static int remove_added(const char *name, int code, bool is_class)
     for (int i = 0; is_class && i < added_count; i++)
         in_use |= &added[i] != entry && added[i].error_class == code;
     if (in_use)
-        return unlock(ompi_fail(MPI_ERR_ARG, "%s is %d, which still has a string or codes; remove those first", name, code));
+        return unlock(
+            ompi_fail(MPI_ERR_ARG, "%s is %d, which still has a string or codes; remove those first", name, code));
     entry->error_class = 0;
     while (added_count && !added[added_count - 1].error_class)
         added_count--;

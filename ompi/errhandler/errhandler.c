@@ -91,7 +91,8 @@ int ompi_raise(void *owner, int code, const char *call)
     } else if (target.errhandler != &errors_return) {
         const char *name = ompi_error_name(code);
         orte_abort(code ? code : MPI_ERR_UNKNOWN,
-                   opal_format("%s failed with %s: %s", call, name ? name : "an error code of the program's", opal_last_error()));
+                   opal_format("%s failed with %s: %s", call, name ? name : "an error code of the program's",
+                               opal_last_error()));
     }
     ompi_errhandler_release(target.errhandler);
     return code;
@@ -125,19 +126,19 @@ static int call_errhandler(void *owner, int code, const char *call)
     return MPI_SUCCESS;
 }
 
-#define OWNER_FUNCTIONS(name, Name, kind) \
-    int ompi_##name##_set_errhandler(ompi_##name##_t *name, ompi_errhandler_t *errhandler) \
-    { \
-        return ompi_errhandler_attach(name, kind, errhandler); \
-    } \
-    int ompi_##name##_get_errhandler(ompi_##name##_t *name, ompi_errhandler_t **errhandler) \
-    { \
-        *errhandler = ompi_errhandler_of(name); \
-        return MPI_SUCCESS; \
-    } \
-    int ompi_##name##_call_errhandler(ompi_##name##_t *name, int errorcode) \
-    { \
-        return call_errhandler(name, errorcode, "MPI_" #Name "_call_errhandler"); \
+#define OWNER_FUNCTIONS(name, Name, kind)                                                                              \
+    int ompi_##name##_set_errhandler(ompi_##name##_t *name, ompi_errhandler_t *errhandler)                             \
+    {                                                                                                                  \
+        return ompi_errhandler_attach(name, kind, errhandler);                                                         \
+    }                                                                                                                  \
+    int ompi_##name##_get_errhandler(ompi_##name##_t *name, ompi_errhandler_t **errhandler)                            \
+    {                                                                                                                  \
+        *errhandler = ompi_errhandler_of(name);                                                                        \
+        return MPI_SUCCESS;                                                                                            \
+    }                                                                                                                  \
+    int ompi_##name##_call_errhandler(ompi_##name##_t *name, int errorcode)                                            \
+    {                                                                                                                  \
+        return call_errhandler(name, errorcode, "MPI_" #Name "_call_errhandler");                                      \
     }
 
 OWNER_FUNCTIONS(comm, Comm, OMPI_KIND_COMM)

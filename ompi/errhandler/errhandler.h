@@ -30,7 +30,8 @@ static inline int ompi_from_opal(int rc)
 /* For bindings: calls the handler of `owner`, or of MPI_COMM_SELF if that is NULL, and returns the code. */
 OPAL_API OPAL_COLD int ompi_raise(void *owner, int code, const char *call);
 
-/* Sends this thread's next ompi_raise to another handler: that of a request's communicator, or one given as an argument. */
+/* Sends this thread's next ompi_raise to another handler: that of a request's communicator, or one given as an
+ * argument. */
 OPAL_API void ompi_blame(void *owner);
 OPAL_API void ompi_blame_handler(ompi_errhandler_t *errhandler, ompi_kind_t kind, const void *handle);
 

@@ -88,7 +88,8 @@ int ompi_group_first_with(const ompi_group_t *part, ompi_group_t *whole, bool pr
 
 uint64_t ompi_group_hash(const ompi_group_t *group)
 {
-    uint64_t hash = opal_mix(opal_mix(group->first + (uint64_t)group->size * UINT64_C(0x10000000001)) + (uint64_t)group->stride);
+    uint64_t hash =
+        opal_mix(opal_mix(group->first + (uint64_t)group->size * UINT64_C(0x10000000001)) + (uint64_t)group->stride);
     for (int rank = 0; group->names && rank < group->size; rank++)
         hash = opal_mix(hash + group->names[rank]);
     return hash;
@@ -116,7 +117,8 @@ int ompi_group_free(ompi_group_t **group)
 int ompi_group_compare(ompi_group_t *group1, ompi_group_t *group2, int *result)
 {
     int same = 0;
-    while (group1->size == group2->size && same < group1->size && ompi_group_name(group1, same) == ompi_group_name(group2, same))
+    while (group1->size == group2->size && same < group1->size &&
+           ompi_group_name(group1, same) == ompi_group_name(group2, same))
         same++;
     *result = group1->size != group2->size                       ? MPI_UNEQUAL
               : same == group1->size                             ? MPI_IDENT
@@ -127,7 +129,8 @@ int ompi_group_compare(ompi_group_t *group1, ompi_group_t *group2, int *result)
 
 static int bad_rank(const char *name, int index, int rank, const ompi_group_t *group)
 {
-    return ompi_fail(MPI_ERR_RANK, "%s[%d] gives rank %d, and the group has ranks 0 to %d", name, index, rank, group->size - 1);
+    return ompi_fail(MPI_ERR_RANK, "%s[%d] gives rank %d, and the group has ranks 0 to %d", name, index, rank,
+                     group->size - 1);
 }
 
 int ompi_group_translate_ranks(ompi_group_t *group1, int n, const int ranks1[], ompi_group_t *group2, int ranks2[])
@@ -135,7 +138,8 @@ int ompi_group_translate_ranks(ompi_group_t *group1, int n, const int ranks1[], 
     for (int i = 0; i < n; i++) {
         if (ranks1[i] != MPI_PROC_NULL && (ranks1[i] < 0 || ranks1[i] >= group1->size))
             return bad_rank("ranks1", i, ranks1[i], group1);
-        ranks2[i] = ranks1[i] == MPI_PROC_NULL ? MPI_PROC_NULL : ompi_group_find(group2, ompi_group_name(group1, ranks1[i]));
+        ranks2[i] =
+            ranks1[i] == MPI_PROC_NULL ? MPI_PROC_NULL : ompi_group_find(group2, ompi_group_name(group1, ranks1[i]));
     }
     return MPI_SUCCESS;
 }
@@ -186,10 +190,11 @@ static int pick(ompi_group_t *group, int n, const int *ranks, int ranges[][3], b
     opal_name_t *names = opal_alloc((size_t)group->size, sizeof *names);
     int size = 0, rc = MPI_SUCCESS;
     for (int i = 0; i < n && rc == MPI_SUCCESS; i++) {
-        int64_t first = ranks ? ranks[i] : ranges[i][0], last = ranks ? first : ranges[i][1], step = ranks ? 1 : ranges[i][2];
+        int64_t first = ranks ? ranks[i] : ranges[i][0], last = ranks ? first : ranges[i][1],
+                step = ranks ? 1 : ranges[i][2];
         if (step == 0 || (last - first) * step < 0)
-            rc = ompi_fail(MPI_ERR_ARG, "ranges[%d] has a stride of %d, which does not lead from %d to %d", i, (int)step,
-                           (int)first, (int)last);
+            rc = ompi_fail(MPI_ERR_ARG, "ranges[%d] has a stride of %d, which does not lead from %d to %d", i,
+                           (int)step, (int)first, (int)last);
         for (int64_t rank = first; rc == MPI_SUCCESS && (step > 0 ? rank <= last : rank >= last); rank += step) {
             if (rank < 0 || rank >= group->size) {
                 rc = bad_rank(name, i, (int)rank, group);

@@ -11,7 +11,7 @@ struct ompi_group {
     int rank; /* of this process, or MPI_UNDEFINED */
     opal_name_t first;
     int64_t stride;
-    opal_name_t *names;             /* NULL for a range */
+    opal_name_t *names;           /* NULL for a range */
     _Atomic(int *) ranks_by_name; /* a hash table, made at the first search */
 };
 

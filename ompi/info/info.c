@@ -37,8 +37,8 @@ static entry_t *find(const ompi_info_t *info, const char *key)
 static int check_key(const char *key)
 {
     if (!*key || strlen(key) >= MPI_MAX_INFO_KEY)
-        return ompi_fail(MPI_ERR_INFO_KEY, "key (\"%.40s\") has %zu characters, and must have 1 to %d", key, strlen(key),
-                         MPI_MAX_INFO_KEY - 1);
+        return ompi_fail(MPI_ERR_INFO_KEY, "key (\"%.40s\") has %zu characters, and must have 1 to %d", key,
+                         strlen(key), MPI_MAX_INFO_KEY - 1);
     return MPI_SUCCESS;
 }
 
@@ -75,7 +75,8 @@ int ompi_info_set(ompi_info_t *info, const char *key, const char *value)
     if (check_key(key))
         return MPI_ERR_INFO_KEY;
     if (strlen(value) > MPI_MAX_INFO_VAL)
-        return ompi_fail(MPI_ERR_INFO_VALUE, "value has %zu characters, and the limit is %d", strlen(value), MPI_MAX_INFO_VAL);
+        return ompi_fail(MPI_ERR_INFO_VALUE, "value has %zu characters, and the limit is %d", strlen(value),
+                         MPI_MAX_INFO_VAL);
     pthread_mutex_lock(&mutex);
     entry_t *entry = find(info, key);
     entry = entry ? entry : append(info, key);
@@ -97,7 +98,8 @@ int ompi_info_delete(ompi_info_t *info, const char *key)
         memmove(entry, entry + 1, (size_t)(info->entries + --info->count - entry) * sizeof *entry);
     }
     pthread_mutex_unlock(&mutex);
-    return entry ? MPI_SUCCESS : ompi_fail(MPI_ERR_INFO_NOKEY, "key is \"%s\", which the info object does not have", key);
+    return entry ? MPI_SUCCESS
+                 : ompi_fail(MPI_ERR_INFO_NOKEY, "key is \"%s\", which the info object does not have", key);
 }
 
 int ompi_info_dup(ompi_info_t *info, ompi_info_t **newinfo)
@@ -154,7 +156,8 @@ int ompi_info_get_nthkey(ompi_info_t *info, int n, char *key)
     if (n >= 0 && n < count)
         opal_copy_string(key, MPI_MAX_INFO_KEY, info->entries[n].key);
     pthread_mutex_unlock(&mutex);
-    return n >= 0 && n < count ? MPI_SUCCESS : ompi_fail(MPI_ERR_ARG, "n is %d, and the info object has %d keys", n, count);
+    return n >= 0 && n < count ? MPI_SUCCESS
+                               : ompi_fail(MPI_ERR_ARG, "n is %d, and the info object has %d keys", n, count);
 }
 
 bool ompi_info_value(ompi_info_t *info, const char *key, char value[MPI_MAX_INFO_VAL + 1])

@@ -12,7 +12,8 @@ typedef struct {
 /* Copies the value, and returns whether there is one. The info may be NULL. */
 OPAL_API bool ompi_info_value(ompi_info_t *info, const char *key, char value[MPI_MAX_INFO_VAL + 1]);
 
-/* Takes into `*kept`, which it creates on need, those of the hints that `given` sets. The list ends with an empty entry. */
+/* Takes into `*kept`, which it creates on need, those of the hints that `given` sets. The list ends with an empty
+ * entry. */
 OPAL_API void ompi_info_keep_hints(ompi_info_t **kept, ompi_info_t *given, const ompi_hint_t *hints);
 /* A new object with the hints in effect. */
 OPAL_API ompi_info_t *ompi_info_hints_in_use(ompi_info_t *kept, const ompi_hint_t *hints);

@@ -26,7 +26,8 @@ int ompi_get_version(int *version, int *subversion)
 
 int ompi_get_library_version(char *version, int *resultlen)
 {
-    *resultlen = (int)opal_copy_string(version, MPI_MAX_LIBRARY_VERSION_STRING, "Opaline v" OPALINE_VERSION ", MPI 5.0");
+    *resultlen =
+        (int)opal_copy_string(version, MPI_MAX_LIBRARY_VERSION_STRING, "Opaline v" OPALINE_VERSION ", MPI 5.0");
     return MPI_SUCCESS;
 }
 
@@ -65,7 +66,8 @@ int ompi_alloc_mem(MPI_Aint size, ompi_info_t *info, void *baseptr)
         return ompi_fail(MPI_ERR_SIZE, "size is %" PRIdPTR ", and must not be negative", size);
     if (ompi_info_value(info, "mpi_minimum_memory_alignment", text) &&
         (!opal_parse_integer(text, false, &alignment) || alignment < 1 || (alignment & (alignment - 1))))
-        return ompi_fail(MPI_ERR_INFO_VALUE, "mpi_minimum_memory_alignment is \"%.100s\", which is not a power of two", text);
+        return ompi_fail(MPI_ERR_INFO_VALUE, "mpi_minimum_memory_alignment is \"%.100s\", which is not a power of two",
+                         text);
     if (posix_memalign(&memory, (size_t)OPAL_MAX(alignment, OPAL_LINE), (size_t)OPAL_MAX(size, 1)) != 0)
         return ompi_fail(MPI_ERR_NO_MEM, "size is %" PRIdPTR ", and so many bytes cannot be allocated", size);
     memcpy(baseptr, &memory, sizeof memory);

@@ -9,11 +9,15 @@ static pthread_mutex_t mutex = PTHREAD_MUTEX_INITIALIZER;
 static _Atomic int users;
 static atomic_bool threads;
 
-#define LEVEL(name) {name, #name}
+#define LEVEL(name)                                                                                                    \
+    {                                                                                                                  \
+        name, #name                                                                                                    \
+    }
 static const struct {
     int level;
     const char *name;
-} levels[] = {LEVEL(MPI_THREAD_SINGLE), LEVEL(MPI_THREAD_FUNNELED), LEVEL(MPI_THREAD_SERIALIZED), LEVEL(MPI_THREAD_MULTIPLE)};
+} levels[] = {LEVEL(MPI_THREAD_SINGLE), LEVEL(MPI_THREAD_FUNNELED), LEVEL(MPI_THREAD_SERIALIZED),
+              LEVEL(MPI_THREAD_MULTIPLE)};
 
 const char *ompi_thread_level_name(int level)
 {
@@ -36,7 +40,8 @@ static int start(void)
 {
     static const mca_layer_t *const layers[] = {&opal_layer, &orte_layer, &ompi_layer, NULL};
     static bool started;
-    if (!started && (orte_start(layers) != OPAL_SUCCESS || ompi_pml_select() != OPAL_SUCCESS || ompi_coll_select() != OPAL_SUCCESS))
+    if (!started &&
+        (orte_start(layers) != OPAL_SUCCESS || ompi_pml_select() != OPAL_SUCCESS || ompi_coll_select() != OPAL_SUCCESS))
         return MPI_ERR_OTHER;
     started = true;
     orte_set_engaged(true);
@@ -69,7 +74,8 @@ int ompi_instance_check(void)
 {
     if (users)
         return MPI_SUCCESS;
-    return ompi_fail(MPI_ERR_OTHER, "it was called %s", ompi_world_state == OMPI_WORLD_UNBORN ? "before MPI_Init" : "after MPI_Finalize");
+    return ompi_fail(MPI_ERR_OTHER, "it was called %s",
+                     ompi_world_state == OMPI_WORLD_UNBORN ? "before MPI_Init" : "after MPI_Finalize");
 }
 
 bool ompi_instance_has_threads(void)

@@ -19,9 +19,11 @@ static const char *const psets[] = {"mpi://WORLD", "mpi://SELF"};
 static int start(ompi_session_t *session, ompi_info_t *info, ompi_errhandler_t *errhandler)
 {
     char level[MPI_MAX_INFO_VAL + 1];
-    session->thread_level = ompi_info_value(info, "thread_level", level) ? ompi_thread_level_named(level) : MPI_THREAD_MULTIPLE;
+    session->thread_level =
+        ompi_info_value(info, "thread_level", level) ? ompi_thread_level_named(level) : MPI_THREAD_MULTIPLE;
     if (session->thread_level < 0)
-        return ompi_fail(MPI_ERR_INFO_VALUE, "the info's thread_level is \"%.100s\", which is not a thread level", level);
+        return ompi_fail(MPI_ERR_INFO_VALUE, "the info's thread_level is \"%.100s\", which is not a thread level",
+                         level);
     int rc = ompi_errhandler_attach(session, OMPI_KIND_SESSION, errhandler);
     return rc ? rc : ompi_instance_retain(session->thread_level);
 }
@@ -53,7 +55,8 @@ int ompi_session_finalize(ompi_session_t **session)
 
 int ompi_session_get_info(ompi_session_t *session, ompi_info_t **info_used)
 {
-    *info_used = ompi_info_hints_in_use(NULL, (ompi_hint_t[]){{"thread_level", ompi_thread_level_name(session->thread_level)}, {0}});
+    *info_used = ompi_info_hints_in_use(
+        NULL, (ompi_hint_t[]){{"thread_level", ompi_thread_level_name(session->thread_level)}, {0}});
     return MPI_SUCCESS;
 }
 

@@ -54,7 +54,8 @@ static int check_alive(void)
 {
     if (ompi_world_state == OMPI_WORLD_ALIVE)
         return MPI_SUCCESS;
-    return ompi_fail(MPI_ERR_OTHER, "it was called %s", ompi_world_state == OMPI_WORLD_UNBORN ? "before MPI_Init" : "after MPI_Finalize");
+    return ompi_fail(MPI_ERR_OTHER, "it was called %s",
+                     ompi_world_state == OMPI_WORLD_UNBORN ? "before MPI_Init" : "after MPI_Finalize");
 }
 
 static void retire(ompi_comm_t *comm)
@@ -97,7 +98,8 @@ int ompi_finalized(int *flag)
 
 int ompi_query_thread(int *provided)
 {
-    *provided = ompi_instance_has_threads() && ompi_world_state != OMPI_WORLD_ALIVE ? MPI_THREAD_MULTIPLE : thread_level;
+    *provided =
+        ompi_instance_has_threads() && ompi_world_state != OMPI_WORLD_ALIVE ? MPI_THREAD_MULTIPLE : thread_level;
     return ompi_instance_check();
 }
 

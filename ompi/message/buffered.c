@@ -49,7 +49,8 @@ static bool find_room(ompi_send_buffer_t *buffer, block_t *block)
     } else {
         /* After the last block if there is room, which is quick; else in the first gap. */
         block_t *last = OPAL_CONTAINER_OF(buffer->blocks.prev, block_t, link);
-        char *end = buffer->base + buffer->size, *at = opal_list_empty(&buffer->blocks) ? buffer->base : last->data + last->size;
+        char *end = buffer->base + buffer->size,
+             *at = opal_list_empty(&buffer->blocks) ? buffer->base : last->data + last->size;
         if ((size_t)(end - at) < block->size) {
             for (at = buffer->base, before = buffer->blocks.next; before != &buffer->blocks; before = before->next) {
                 const block_t *next = OPAL_CONTAINER_OF(before, block_t, link);
@@ -97,8 +98,10 @@ static int no_room(const ompi_comm_t *comm, size_t size)
 {
     const ompi_send_buffer_t *buffer = comm->send_buffer ? comm->send_buffer : ompi_process_send_buffer;
     if (!buffer)
-        return ompi_fail(MPI_ERR_BUFFER, "no buffer is attached for the message's %zu bytes; call MPI_Buffer_attach", size);
-    return ompi_fail(MPI_ERR_BUFFER, "the attached buffer (%" PRId64 " bytes, with %zu messages in it) has no room for %zu bytes more",
+        return ompi_fail(MPI_ERR_BUFFER, "no buffer is attached for the message's %zu bytes; call MPI_Buffer_attach",
+                         size);
+    return ompi_fail(MPI_ERR_BUFFER,
+                     "the attached buffer (%" PRId64 " bytes, with %zu messages in it) has no room for %zu bytes more",
                      buffer->size, buffer->block_count, size);
 }
 
@@ -144,7 +147,8 @@ int ompi_bsend(const void *buf, int64_t count, ompi_datatype_t *datatype, int de
     return sent ? MPI_SUCCESS : no_room(comm, ompi_data_size(data));
 }
 
-int ompi_ibsend(const void *buf, int64_t count, ompi_datatype_t *datatype, int dest, int tag, ompi_comm_t *comm, ompi_request_t **request)
+int ompi_ibsend(const void *buf, int64_t count, ompi_datatype_t *datatype, int dest, int tag, ompi_comm_t *comm,
+                ompi_request_t **request)
 {
     int rc = ompi_bsend(buf, count, datatype, dest, tag, comm);
     *request = rc ? NULL : &ompi_request_done;
@@ -154,7 +158,8 @@ int ompi_ibsend(const void *buf, int64_t count, ompi_datatype_t *datatype, int d
 static void start_persistent(ompi_request_t *request)
 {
     const persistent_t *send = (persistent_t *)request;
-    request->error = send_after_polling(send->data, send->dest, send->tag, request->comm) ? MPI_SUCCESS : MPI_ERR_BUFFER;
+    request->error =
+        send_after_polling(send->data, send->dest, send->tag, request->comm) ? MPI_SUCCESS : MPI_ERR_BUFFER;
     ompi_request_complete(request);
 }
 
@@ -175,10 +180,13 @@ static void explain_persistent(const ompi_request_t *request)
     no_room(request->comm, ompi_data_size(((const persistent_t *)request)->data));
 }
 
-int ompi_bsend_init(const void *buf, int64_t count, ompi_datatype_t *datatype, int dest, int tag, ompi_comm_t *comm, ompi_request_t **request)
+int ompi_bsend_init(const void *buf, int64_t count, ompi_datatype_t *datatype, int dest, int tag, ompi_comm_t *comm,
+                    ompi_request_t **request)
 {
-    static const ompi_request_ops_t ops = {.start = start_persistent, .release = release_persistent,
-                                           .cancel = too_late_to_cancel, .explain = explain_persistent};
+    static const ompi_request_ops_t ops = {.start = start_persistent,
+                                           .release = release_persistent,
+                                           .cancel = too_late_to_cancel,
+                                           .explain = explain_persistent};
     persistent_t *send = opal_alloc(1, sizeof *send);
     *send = (persistent_t){.data = {(void *)buf, count, ompi_retain(datatype)}, .dest = dest, .tag = tag};
     ompi_request_init(*request = &send->request, &ops, comm->channel, comm);

@@ -10,7 +10,8 @@ void ompi_messages_predefine(void)
 
 typedef enum { RECEIVE, SEND, SYNCHRONOUS_SEND } role_t;
 
-static int request_for(role_t role, bool persistent, ompi_data_t data, int peer, int tag, ompi_comm_t *comm, ompi_request_t **request)
+static int request_for(role_t role, bool persistent, ompi_data_t data, int peer, int tag, ompi_comm_t *comm,
+                       ompi_request_t **request)
 {
     opal_lock(&comm->channel->lock);
     *request = role == RECEIVE ? ompi_pml.recv_request(&data, peer, tag, comm)
@@ -22,7 +23,8 @@ static int request_for(role_t role, bool persistent, ompi_data_t data, int peer,
     return MPI_SUCCESS;
 }
 
-int ompi_issend(const void *buf, int64_t count, ompi_datatype_t *datatype, int dest, int tag, ompi_comm_t *comm, ompi_request_t **request)
+int ompi_issend(const void *buf, int64_t count, ompi_datatype_t *datatype, int dest, int tag, ompi_comm_t *comm,
+                ompi_request_t **request)
 {
     return request_for(SYNCHRONOUS_SEND, false, (ompi_data_t){(void *)buf, count, datatype}, dest, tag, comm, request);
 }
@@ -34,17 +36,20 @@ int ompi_ssend(const void *buf, int64_t count, ompi_datatype_t *datatype, int de
     return ompi_request_await(request, NULL);
 }
 
-int ompi_send_init(const void *buf, int64_t count, ompi_datatype_t *datatype, int dest, int tag, ompi_comm_t *comm, ompi_request_t **request)
+int ompi_send_init(const void *buf, int64_t count, ompi_datatype_t *datatype, int dest, int tag, ompi_comm_t *comm,
+                   ompi_request_t **request)
 {
     return request_for(SEND, true, (ompi_data_t){(void *)buf, count, datatype}, dest, tag, comm, request);
 }
 
-int ompi_ssend_init(const void *buf, int64_t count, ompi_datatype_t *datatype, int dest, int tag, ompi_comm_t *comm, ompi_request_t **request)
+int ompi_ssend_init(const void *buf, int64_t count, ompi_datatype_t *datatype, int dest, int tag, ompi_comm_t *comm,
+                    ompi_request_t **request)
 {
     return request_for(SYNCHRONOUS_SEND, true, (ompi_data_t){(void *)buf, count, datatype}, dest, tag, comm, request);
 }
 
-int ompi_recv_init(void *buf, int64_t count, ompi_datatype_t *datatype, int source, int tag, ompi_comm_t *comm, ompi_request_t **request)
+int ompi_recv_init(void *buf, int64_t count, ompi_datatype_t *datatype, int source, int tag, ompi_comm_t *comm,
+                   ompi_request_t **request)
 {
     return request_for(RECEIVE, true, (ompi_data_t){buf, count, datatype}, source, tag, comm, request);
 }

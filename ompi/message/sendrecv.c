@@ -8,8 +8,9 @@ typedef struct {
     void *copy; /* of the data to send, where the receive replaces it */
 } exchange_t;
 
-int ompi_sendrecv(const void *sendbuf, int64_t sendcount, ompi_datatype_t *sendtype, int dest, int sendtag, void *recvbuf,
-                  int64_t recvcount, ompi_datatype_t *recvtype, int source, int recvtag, ompi_comm_t *comm, MPI_Status *status)
+int ompi_sendrecv(const void *sendbuf, int64_t sendcount, ompi_datatype_t *sendtype, int dest, int sendtag,
+                  void *recvbuf, int64_t recvcount, ompi_datatype_t *recvtype, int source, int recvtag,
+                  ompi_comm_t *comm, MPI_Status *status)
 {
     ompi_request_t *send;
     ompi_pml.isend(sendbuf, sendcount, sendtype, dest, sendtag, comm, &send);
@@ -35,7 +36,8 @@ int ompi_sendrecv_replace(void *buf, int64_t count, ompi_datatype_t *datatype, i
     ompi_data_t copy;
     int rc = pack_copy((ompi_data_t){buf, count, datatype}, &copy);
     if (rc == MPI_SUCCESS)
-        rc = ompi_sendrecv(copy.buffer, copy.count, copy.type, dest, sendtag, buf, count, datatype, source, recvtag, comm, status);
+        rc = ompi_sendrecv(copy.buffer, copy.count, copy.type, dest, sendtag, buf, count, datatype, source, recvtag,
+                           comm, status);
     free(copy.buffer);
     return rc;
 }
@@ -76,9 +78,9 @@ static void explain(const ompi_request_t *request)
     failed->ops->explain(failed);
 }
 
-int ompi_isendrecv(const void *sendbuf, int64_t sendcount, ompi_datatype_t *sendtype, int dest, int sendtag, void *recvbuf,
-                   int64_t recvcount, ompi_datatype_t *recvtype, int source, int recvtag, ompi_comm_t *comm,
-                   ompi_request_t **request)
+int ompi_isendrecv(const void *sendbuf, int64_t sendcount, ompi_datatype_t *sendtype, int dest, int sendtag,
+                   void *recvbuf, int64_t recvcount, ompi_datatype_t *recvtype, int source, int recvtag,
+                   ompi_comm_t *comm, ompi_request_t **request)
 {
     static const ompi_request_ops_t ops = {.release = release, .cancel = cancel, .explain = explain};
     exchange_t *exchange = opal_alloc(1, sizeof *exchange);
@@ -87,7 +89,8 @@ int ompi_isendrecv(const void *sendbuf, int64_t sendcount, ompi_datatype_t *send
     exchange->pending = 2;
     opal_lock(&comm->channel->lock);
     exchange->receive = ompi_pml.recv_request(&(ompi_data_t){recvbuf, recvcount, recvtype}, source, recvtag, comm);
-    exchange->send = ompi_pml.send_request(&(ompi_data_t){(void *)sendbuf, sendcount, sendtype}, dest, sendtag, false, comm);
+    exchange->send =
+        ompi_pml.send_request(&(ompi_data_t){(void *)sendbuf, sendcount, sendtype}, dest, sendtag, false, comm);
     exchange->receive->on_complete = exchange->send->on_complete = half_done;
     exchange->receive->owner = exchange->send->owner = exchange;
     ompi_request_start(exchange->receive);
@@ -102,7 +105,8 @@ int ompi_isendrecv_replace(void *buf, int64_t count, ompi_datatype_t *datatype, 
     ompi_data_t copy;
     int rc = pack_copy((ompi_data_t){buf, count, datatype}, &copy);
     if (rc == MPI_SUCCESS) {
-        rc = ompi_isendrecv(copy.buffer, copy.count, copy.type, dest, sendtag, buf, count, datatype, source, recvtag, comm, request);
+        rc = ompi_isendrecv(copy.buffer, copy.count, copy.type, dest, sendtag, buf, count, datatype, source, recvtag,
+                            comm, request);
         ((exchange_t *)*request)->copy = copy.buffer;
     }
     return rc;

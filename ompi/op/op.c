@@ -10,15 +10,32 @@ enum {
     PAIRS = 1 << OMPI_FAMILY_PAIR,
 };
 
-#define OP(id, applies_to) {MPI_##id, {.code = OPAL_OP_##id, .families = (applies_to), .commutative = true, .name = "MPI_" #id}}
+#define OP(id, applies_to)                                                                                             \
+    {                                                                                                                  \
+        MPI_##id,                                                                                                      \
+        {                                                                                                              \
+            .code = OPAL_OP_##id, .families = (applies_to), .commutative = true, .name = "MPI_" #id                    \
+        }                                                                                                              \
+    }
 
 static struct {
     MPI_Op handle;
     ompi_op_t op;
 } predefined[] = {
-    OP(SUM, NUMERIC), OP(PROD, NUMERIC), OP(MIN, ORDERED), OP(MAX, ORDERED), OP(BAND, BITS), OP(BOR, BITS), OP(BXOR, BITS),
-    OP(LAND, TRUTHS), OP(LOR, TRUTHS), OP(LXOR, TRUTHS), OP(MINLOC, PAIRS), OP(MAXLOC, PAIRS),
-    {MPI_REPLACE, {.name = "MPI_REPLACE"}}, {MPI_NO_OP, {.name = "MPI_NO_OP"}},
+    OP(SUM, NUMERIC),
+    OP(PROD, NUMERIC),
+    OP(MIN, ORDERED),
+    OP(MAX, ORDERED),
+    OP(BAND, BITS),
+    OP(BOR, BITS),
+    OP(BXOR, BITS),
+    OP(LAND, TRUTHS),
+    OP(LOR, TRUTHS),
+    OP(LXOR, TRUTHS),
+    OP(MINLOC, PAIRS),
+    OP(MAXLOC, PAIRS),
+    {MPI_REPLACE, {.name = "MPI_REPLACE"}},
+    {MPI_NO_OP, {.name = "MPI_NO_OP"}},
 };
 
 void ompi_ops_predefine(void)

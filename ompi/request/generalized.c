@@ -32,7 +32,8 @@ static int cancel(ompi_request_t *request)
     generalized_t *general = (generalized_t *)request;
     if (!general->cancel.function)
         return MPI_SUCCESS;
-    return checked("cancel", general->cancel.abi->cancel_request(&general->cancel, general->state, ompi_request_is_complete(request)));
+    return checked("cancel", general->cancel.abi->cancel_request(&general->cancel, general->state,
+                                                                 ompi_request_is_complete(request)));
 }
 
 static int let_go(ompi_request_t *request)
@@ -55,7 +56,8 @@ int ompi_grequest_start(ompi_callback_t query_fn, ompi_callback_t free_fn, ompi_
     if (ompi_instance_check())
         return MPI_ERR_OTHER;
     generalized_t *general = opal_alloc(1, sizeof *general);
-    *general = (generalized_t){.query = query_fn, .free = free_fn, .cancel = cancel_fn, .state = extra_state, .holders = 2};
+    *general =
+        (generalized_t){.query = query_fn, .free = free_fn, .cancel = cancel_fn, .state = extra_state, .holders = 2};
     ompi_request_init(*request = &general->request, &ops, &opal_channels[0], NULL);
     ompi_request_activate(*request);
     return MPI_SUCCESS;
@@ -64,7 +66,8 @@ int ompi_grequest_start(ompi_callback_t query_fn, ompi_callback_t free_fn, ompi_
 int ompi_grequest_complete(ompi_request_t *request)
 {
     if (request->ops != &ops || ompi_request_is_complete(request))
-        return ompi_fail(MPI_ERR_REQUEST, "request (0x%x) is not a pending generalized request", request->object.handle);
+        return ompi_fail(MPI_ERR_REQUEST, "request (0x%x) is not a pending generalized request",
+                         request->object.handle);
     generalized_t *general = (generalized_t *)request;
     bool abandoned = --general->holders == 0;
     ompi_request_complete(request);

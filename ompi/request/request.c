@@ -2,16 +2,19 @@
 #include "ompi/request/request.h"
 
 static const ompi_request_ops_t no_ops;
-ompi_request_t ompi_request_done = {.ops = &no_ops, .complete = true, .active = true, .source = MPI_ANY_SOURCE, .tag = MPI_ANY_TAG};
+ompi_request_t ompi_request_done = {
+    .ops = &no_ops, .complete = true, .active = true, .source = MPI_ANY_SOURCE, .tag = MPI_ANY_TAG};
 
 void ompi_requests_predefine(void)
 {
     ompi_object_register(&ompi_request_done, OMPI_KIND_REQUEST);
 }
 
-void ompi_request_init(ompi_request_t *request, const ompi_request_ops_t *ops, opal_channel_t *channel, ompi_comm_t *comm)
+void ompi_request_init(ompi_request_t *request, const ompi_request_ops_t *ops, opal_channel_t *channel,
+                       ompi_comm_t *comm)
 {
-    *request = (ompi_request_t){.ops = ops, .channel = channel, .comm = comm, .source = MPI_ANY_SOURCE, .tag = MPI_ANY_TAG};
+    *request =
+        (ompi_request_t){.ops = ops, .channel = channel, .comm = comm, .source = MPI_ANY_SOURCE, .tag = MPI_ANY_TAG};
     ompi_object_register(request, OMPI_KIND_REQUEST);
 }
 
@@ -116,8 +119,8 @@ static OPAL_ALWAYS_INLINE int take(ompi_request_t **place, MPI_Status *status, m
 }
 
 /* Takes the requests at `indices`, or the first `count`. After a failure, each status says how its request fared. */
-static OPAL_ALWAYS_INLINE int take_several(ompi_request_t **requests, const int *indices, int count, MPI_Status *statuses,
-                                           manner_t manner)
+static OPAL_ALWAYS_INLINE int take_several(ompi_request_t **requests, const int *indices, int count,
+                                           MPI_Status *statuses, manner_t manner)
 {
     char *first_failure = NULL;
     for (int i = 0; i < count; i++) {
@@ -193,7 +196,8 @@ static int any(int count, ompi_request_t **requests, int *index, int *flag, MPI_
     return found >= 0 ? take(&requests[found], status, manner) : MPI_SUCCESS;
 }
 
-static int some(int count, ompi_request_t **requests, int *outcount, int *indices, MPI_Status *statuses, manner_t manner)
+static int some(int count, ompi_request_t **requests, int *outcount, int *indices, MPI_Status *statuses,
+                manner_t manner)
 {
     /* One poll even if some are complete already, so that a busy source cannot starve the others. */
     opal_channel_t *channel = busy_channel(count, requests);
@@ -219,7 +223,8 @@ int ompi_testall(int count, ompi_request_t **array_of_requests, int *flag, MPI_S
     return all(count, array_of_requests, flag, array_of_statuses, TEST);
 }
 
-int ompi_request_get_status_all(int count, ompi_request_t *const *array_of_requests, int *flag, MPI_Status *array_of_statuses)
+int ompi_request_get_status_all(int count, ompi_request_t *const *array_of_requests, int *flag,
+                                MPI_Status *array_of_statuses)
 {
     return all(count, (ompi_request_t **)array_of_requests, flag, array_of_statuses, PEEK);
 }
@@ -234,7 +239,8 @@ int ompi_testany(int count, ompi_request_t **array_of_requests, int *indx, int *
     return any(count, array_of_requests, indx, flag, status, TEST);
 }
 
-int ompi_request_get_status_any(int count, ompi_request_t *const *array_of_requests, int *indx, int *flag, MPI_Status *status)
+int ompi_request_get_status_any(int count, ompi_request_t *const *array_of_requests, int *indx, int *flag,
+                                MPI_Status *status)
 {
     return any(count, (ompi_request_t **)array_of_requests, indx, flag, status, PEEK);
 }
@@ -249,12 +255,14 @@ int ompi_request_get_status(ompi_request_t *request, int *flag, MPI_Status *stat
     return any(1, &request, &(int){0}, flag, status, PEEK);
 }
 
-int ompi_waitsome(int incount, ompi_request_t **array_of_requests, int *outcount, int array_of_indices[], MPI_Status *array_of_statuses)
+int ompi_waitsome(int incount, ompi_request_t **array_of_requests, int *outcount, int array_of_indices[],
+                  MPI_Status *array_of_statuses)
 {
     return some(incount, array_of_requests, outcount, array_of_indices, array_of_statuses, WAIT);
 }
 
-int ompi_testsome(int incount, ompi_request_t **array_of_requests, int *outcount, int array_of_indices[], MPI_Status *array_of_statuses)
+int ompi_testsome(int incount, ompi_request_t **array_of_requests, int *outcount, int array_of_indices[],
+                  MPI_Status *array_of_statuses)
 {
     return some(incount, array_of_requests, outcount, array_of_indices, array_of_statuses, TEST);
 }

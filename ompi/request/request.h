@@ -11,7 +11,7 @@ typedef struct {
     void (*release)(ompi_request_t *request);
     /* Under no lock, and optional. */
     int (*cancel)(ompi_request_t *request);
-    void (*explain)(const ompi_request_t *request);             /* describes its error */
+    void (*explain)(const ompi_request_t *request);            /* describes its error */
     int (*query)(ompi_request_t *request, MPI_Status *status); /* gives the outcome in place of the fields below */
     int (*retire)(ompi_request_t *request);                    /* takes the place of `release` for the user's handle */
 } ompi_request_ops_t;
@@ -34,7 +34,8 @@ struct ompi_request {
 OPAL_API extern ompi_request_t ompi_request_done;
 
 /* Registers a request that is not from a pool. It starts inactive. */
-OPAL_API void ompi_request_init(ompi_request_t *request, const ompi_request_ops_t *ops, opal_channel_t *channel, ompi_comm_t *comm);
+OPAL_API void ompi_request_init(ompi_request_t *request, const ompi_request_ops_t *ops, opal_channel_t *channel,
+                                ompi_comm_t *comm);
 
 /* Under the lock. */
 static inline void ompi_request_activate(ompi_request_t *request)

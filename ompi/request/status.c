@@ -28,7 +28,8 @@ int ompi_get_elements(const MPI_Status *status, ompi_datatype_t *datatype, int64
 int ompi_status_set_elements(MPI_Status *status, ompi_datatype_t *datatype, int64_t count)
 {
     int64_t bytes;
-    if (count < 0 || (datatype->elements && __builtin_mul_overflow(count / datatype->elements, datatype->shape.size, &bytes)))
+    if (count < 0 ||
+        (datatype->elements && __builtin_mul_overflow(count / datatype->elements, datatype->shape.size, &bytes)))
         return ompi_fail(MPI_ERR_COUNT, "count is %" PRId64 ", which is negative or too large", count);
     bytes = ompi_bytes_of_elements(datatype, count);
     memcpy(status->MPI_internal, &bytes, sizeof bytes);
@@ -47,16 +48,16 @@ int ompi_status_set_cancelled(MPI_Status *status, int flag)
     return MPI_SUCCESS;
 }
 
-#define ACCESSORS(name, field) \
-    int ompi_status_get_##name(const MPI_Status *status, int *name) \
-    { \
-        *name = status->field; \
-        return MPI_SUCCESS; \
-    } \
-    int ompi_status_set_##name(MPI_Status *status, int name) \
-    { \
-        status->field = name; \
-        return MPI_SUCCESS; \
+#define ACCESSORS(name, field)                                                                                         \
+    int ompi_status_get_##name(const MPI_Status *status, int *name)                                                    \
+    {                                                                                                                  \
+        *name = status->field;                                                                                         \
+        return MPI_SUCCESS;                                                                                            \
+    }                                                                                                                  \
+    int ompi_status_set_##name(MPI_Status *status, int name)                                                           \
+    {                                                                                                                  \
+        status->field = name;                                                                                          \
+        return MPI_SUCCESS;                                                                                            \
     }
 
 ACCESSORS(source, MPI_SOURCE)

@@ -7,7 +7,8 @@ enum {
     BOUNCE_BYTES = 16 << 10,
 };
 
-static void transfer_layout(const opal_layout_t *layout, char *base, size_t offset, char *packed, size_t length, bool pack);
+static void transfer_layout(const opal_layout_t *layout, char *base, size_t offset, char *packed, size_t length,
+                            bool pack);
 
 static OPAL_ALWAYS_INLINE void transfer_bytes(char *memory, char *packed, size_t length, bool pack)
 {
@@ -79,7 +80,8 @@ static void transfer_run(const opal_run_t *run, char *base, size_t offset, char 
         transfer_part(run, opal_displace(block, (int64_t)whole * run->stride), 0, packed + length - tail, tail, pack);
 }
 
-static void transfer_layout(const opal_layout_t *layout, char *base, size_t offset, char *packed, size_t length, bool pack)
+static void transfer_layout(const opal_layout_t *layout, char *base, size_t offset, char *packed, size_t length,
+                            bool pack)
 {
     size_t low = 0;
     for (size_t high = layout->run_count; offset && high - low > 1;) {

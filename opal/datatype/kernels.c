@@ -18,24 +18,25 @@ static OPAL_ALWAYS_INLINE void copy_each(char *restrict to, int64_t to_stride, c
 }
 
 /* Fills one vector at a time, which makes a fraction of the stores. */
-#define GATHER(bits) \
-    static OPAL_ALWAYS_INLINE void gather_##bits(char *restrict to, const char *restrict from, int64_t stride, size_t count) \
-    { \
-        enum { LANES = 256 / (bits) }; \
-        typedef uint##bits##_t vector_t __attribute__((vector_size(32))); \
-        size_t i = 0; \
-        for (; i + LANES <= count; i += LANES) { \
-            vector_t vector = {0}; \
-            _Pragma("GCC unroll 8") for (int lane = 0; lane < LANES; lane++) \
-            { \
-                uint##bits##_t item; \
-                memcpy(&item, from + ((int64_t)i + lane) * stride, sizeof item); \
-                vector[lane] = item; \
-            } \
-            memcpy(to + i * (bits) / 8, &vector, sizeof vector); \
-        } \
-        for (; i < count; i++) \
-            memcpy(to + i * (bits) / 8, from + (int64_t)i * stride, (bits) / 8); \
+#define GATHER(bits)                                                                                                   \
+    static OPAL_ALWAYS_INLINE void gather_##bits(char *restrict to, const char *restrict from, int64_t stride,         \
+                                                 size_t count)                                                         \
+    {                                                                                                                  \
+        enum { LANES = 256 / (bits) };                                                                                 \
+        typedef uint##bits##_t vector_t __attribute__((vector_size(32)));                                              \
+        size_t i = 0;                                                                                                  \
+        for (; i + LANES <= count; i += LANES) {                                                                       \
+            vector_t vector = {0};                                                                                     \
+            _Pragma("GCC unroll 8") for (int lane = 0; lane < LANES; lane++)                                           \
+            {                                                                                                          \
+                uint##bits##_t item;                                                                                   \
+                memcpy(&item, from + ((int64_t)i + lane) * stride, sizeof item);                                       \
+                vector[lane] = item;                                                                                   \
+            }                                                                                                          \
+            memcpy(to + i * (bits) / 8, &vector, sizeof vector);                                                       \
+        }                                                                                                              \
+        for (; i < count; i++)                                                                                         \
+            memcpy(to + i * (bits) / 8, from + (int64_t)i * stride, (bits) / 8);                                       \
     }
 GATHER(32)
 GATHER(64)
@@ -83,11 +84,11 @@ static OPAL_ALWAYS_INLINE void copy_strided(char *to, int64_t to_stride, const c
 
 typedef void kernel_t(char *to, int64_t to_stride, const char *from, int64_t from_stride, size_t count, size_t size);
 
-#define DEFINE(isa) \
-    OPAL_TARGET_##isa static void copy_##isa(char *to, int64_t to_stride, const char *from, int64_t from_stride, \
-                                             size_t count, size_t size) \
-    { \
-        copy_strided(to, to_stride, from, from_stride, count, size); \
+#define DEFINE(isa)                                                                                                    \
+    OPAL_TARGET_##isa static void copy_##isa(char *to, int64_t to_stride, const char *from, int64_t from_stride,       \
+                                             size_t count, size_t size)                                                \
+    {                                                                                                                  \
+        copy_strided(to, to_stride, from, from_stride, count, size);                                                   \
     }
 OPAL_EACH_ISA(DEFINE)
 

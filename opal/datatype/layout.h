@@ -59,7 +59,8 @@ static OPAL_ALWAYS_INLINE void opal_pack(const opal_cursor_t *cursor, size_t off
         opal_cursor_transfer(cursor, offset, packed, length, true);
 }
 
-static OPAL_ALWAYS_INLINE void opal_unpack(const opal_cursor_t *cursor, size_t offset, const void *packed, size_t length)
+static OPAL_ALWAYS_INLINE void opal_unpack(const opal_cursor_t *cursor, size_t offset, const void *packed,
+                                           size_t length)
 {
     if (OPAL_LIKELY(!cursor->layout))
         opal_copy(opal_displace(cursor->base, (int64_t)offset), packed, length);

@@ -4,10 +4,10 @@
 #include <float.h>
 
 /* A packed struct makes an unaligned access legal on every processor. */
-#define UNALIGNED(name, type) \
-    typedef type name##_value_t; \
-    typedef struct __attribute__((packed, may_alias)) { \
-        type value; \
+#define UNALIGNED(name, type)                                                                                          \
+    typedef type name##_value_t;                                                                                       \
+    typedef struct __attribute__((packed, may_alias)) {                                                                \
+        type value;                                                                                                    \
     } name##_t;
 
 UNALIGNED(I8, int8_t)
@@ -59,71 +59,73 @@ UNALIGNED(C128, quadruple_complex_t)
 #define LXOR(a, b) (((a) != 0) ^ ((b) != 0))
 
 /* X(level, number, operation, formula, whether it serves the signed twin). Signed integers wrap. */
-#define INTEGER(X, isa, bits) \
-    X(isa, U##bits, SUM, SUM, SIGNED_TOO) X(isa, U##bits, PROD, PROD, SIGNED_TOO) \
-    X(isa, U##bits, BAND, BAND, SIGNED_TOO) X(isa, U##bits, BOR, BOR, SIGNED_TOO) \
-    X(isa, U##bits, BXOR, BXOR, SIGNED_TOO) X(isa, U##bits, LAND, LAND, SIGNED_TOO) \
-    X(isa, U##bits, LOR, LOR, SIGNED_TOO) X(isa, U##bits, LXOR, LXOR, SIGNED_TOO) \
-    X(isa, U##bits, MIN, MIN, ALONE) X(isa, U##bits, MAX, MAX, ALONE) \
-    X(isa, I##bits, MIN, MIN, ALONE) X(isa, I##bits, MAX, MAX, ALONE)
-#define REAL(X, isa, number) \
-    X(isa, number, SUM, SUM, ALONE) X(isa, number, PROD, FPROD, ALONE) X(isa, number, MIN, MIN, ALONE) \
-    X(isa, number, MAX, MAX, ALONE)
+#define INTEGER(X, isa, bits)                                                                                          \
+    X(isa, U##bits, SUM, SUM, SIGNED_TOO)                                                                              \
+    X(isa, U##bits, PROD, PROD, SIGNED_TOO) X(isa, U##bits, BAND, BAND, SIGNED_TOO)                                    \
+        X(isa, U##bits, BOR, BOR, SIGNED_TOO) X(isa, U##bits, BXOR, BXOR, SIGNED_TOO)                                  \
+            X(isa, U##bits, LAND, LAND, SIGNED_TOO) X(isa, U##bits, LOR, LOR, SIGNED_TOO)                              \
+                X(isa, U##bits, LXOR, LXOR, SIGNED_TOO) X(isa, U##bits, MIN, MIN, ALONE)                               \
+                    X(isa, U##bits, MAX, MAX, ALONE) X(isa, I##bits, MIN, MIN, ALONE) X(isa, I##bits, MAX, MAX, ALONE)
+#define REAL(X, isa, number)                                                                                           \
+    X(isa, number, SUM, SUM, ALONE)                                                                                    \
+    X(isa, number, PROD, FPROD, ALONE) X(isa, number, MIN, MIN, ALONE) X(isa, number, MAX, MAX, ALONE)
 #define COMPLEX(X, number) X(PORTABLE, number, SUM, SUM, ALONE) X(PORTABLE, number, PROD, FPROD, ALONE)
 
-#define VECTOR_KERNELS(X, isa) \
+#define VECTOR_KERNELS(X, isa)                                                                                         \
     INTEGER(X, isa, 8) INTEGER(X, isa, 16) INTEGER(X, isa, 32) INTEGER(X, isa, 64) REAL(X, isa, F32) REAL(X, isa, F64)
-#define SCALAR_KERNELS(X) \
+#define SCALAR_KERNELS(X)                                                                                              \
     WIDE_INTEGERS(X) QUADRUPLE(X) REAL(X, PORTABLE, FLONG) COMPLEX(X, C32) COMPLEX(X, C64) COMPLEX(X, CLONG)
 
 /* The pragma holds when `out` is an input too: no iteration reads what another wrote. */
-#define DEFINE(isa, number, op, formula, twin) \
-    OPAL_TARGET_##isa static void op##_##number##_##isa(const void *left, const void *right, void *out, size_t count) \
-    { \
-        _Pragma("omp simd") for (size_t i = 0; i < count; i++) \
-        { \
-            number##_value_t a = ((const number##_t *)left)[i].value, b = ((const number##_t *)right)[i].value; \
-            ((number##_t *)out)[i].value = (number##_value_t)formula(a, b); \
-        } \
+#define DEFINE(isa, number, op, formula, twin)                                                                         \
+    OPAL_TARGET_##isa static void op##_##number##_##isa(const void *left, const void *right, void *out, size_t count)  \
+    {                                                                                                                  \
+        _Pragma("omp simd") for (size_t i = 0; i < count; i++)                                                         \
+        {                                                                                                              \
+            number##_value_t a = ((const number##_t *)left)[i].value, b = ((const number##_t *)right)[i].value;        \
+            ((number##_t *)out)[i].value = (number##_value_t)formula(a, b);                                            \
+        }                                                                                                              \
     }
 #define DEFINE_LEVEL(isa) VECTOR_KERNELS(DEFINE, isa)
 OPAL_EACH_ISA(DEFINE_LEVEL)
 SCALAR_KERNELS(DEFINE)
 
 /* Of equal values the lower index wins. Padding is left alone: the last pair of a buffer need not have any. */
-#define DEFINE_LOCATOR(name, value_type, index_type, beats) \
-    static void name(const void *left, const void *right, void *out, size_t count) \
-    { \
-        typedef struct { \
-            value_type value; \
-            index_type index; \
-        } pair_t; \
-        const size_t index_at = offsetof(pair_t, index); \
-        for (size_t at = 0; at < count * sizeof(pair_t); at += sizeof(pair_t)) { \
-            pair_t a, b; \
-            memcpy(&a, (const char *)left + at, index_at + sizeof a.index); \
-            memcpy(&b, (const char *)right + at, index_at + sizeof b.index); \
-            const pair_t *best = b.value beats a.value || (b.value == a.value && b.index < a.index) ? &b : &a; \
-            memcpy((char *)out + at, &best->value, sizeof a.value); \
-            memcpy((char *)out + at + index_at, &best->index, sizeof a.index); \
-        } \
+#define DEFINE_LOCATOR(name, value_type, index_type, beats)                                                            \
+    static void name(const void *left, const void *right, void *out, size_t count)                                     \
+    {                                                                                                                  \
+        typedef struct {                                                                                               \
+            value_type value;                                                                                          \
+            index_type index;                                                                                          \
+        } pair_t;                                                                                                      \
+        const size_t index_at = offsetof(pair_t, index);                                                               \
+        for (size_t at = 0; at < count * sizeof(pair_t); at += sizeof(pair_t)) {                                       \
+            pair_t a, b;                                                                                               \
+            memcpy(&a, (const char *)left + at, index_at + sizeof a.index);                                            \
+            memcpy(&b, (const char *)right + at, index_at + sizeof b.index);                                           \
+            const pair_t *best = b.value beats a.value || (b.value == a.value && b.index < a.index) ? &b : &a;         \
+            memcpy((char *)out + at, &best->value, sizeof a.value);                                                    \
+            memcpy((char *)out + at + index_at, &best->index, sizeof a.index);                                         \
+        }                                                                                                              \
     }
-#define PAIRS(X) \
-    X(PAIR_I16, int16_t, int) X(PAIR_I32, int32_t, int) X(PAIR_I64, int64_t, int) X(PAIR_F32, float, int) \
-    X(PAIR_F64, double, int) X(PAIR_FLONG, long double, int) X(PAIR_F32_F32, float, float) X(PAIR_F64_F64, double, double)
-#define DEFINE_PAIR(number, value_type, index_type) \
-    DEFINE_LOCATOR(MINLOC_##number, value_type, index_type, <) DEFINE_LOCATOR(MAXLOC_##number, value_type, index_type, >)
+#define PAIRS(X)                                                                                                       \
+    X(PAIR_I16, int16_t, int)                                                                                          \
+    X(PAIR_I32, int32_t, int) X(PAIR_I64, int64_t, int) X(PAIR_F32, float, int) X(PAIR_F64, double, int)               \
+        X(PAIR_FLONG, long double, int) X(PAIR_F32_F32, float, float) X(PAIR_F64_F64, double, double)
+#define DEFINE_PAIR(number, value_type, index_type)                                                                    \
+    DEFINE_LOCATOR(MINLOC_##number, value_type, index_type, <)                                                         \
+    DEFINE_LOCATOR(MAXLOC_##number, value_type, index_type, >)
 PAIRS(DEFINE_PAIR)
 
-#define ENTRY(isa, number, op, formula, twin) \
-    [OPAL_ISA_##isa][OPAL_##number][OPAL_OP_##op] = op##_##number##_##isa, \
+#define ENTRY(isa, number, op, formula, twin)                                                                          \
+    [OPAL_ISA_##isa][OPAL_##number][OPAL_OP_##op] = op##_##number##_##isa,                                             \
     twin([OPAL_ISA_##isa][OPAL_##number + OPAL_I8 - OPAL_U8][OPAL_OP_##op] = op##_##number##_##isa)
 #define SIGNED_TOO(entry) entry,
 #define ALONE(entry)
 #define LEVEL_ENTRIES(isa) VECTOR_KERNELS(ENTRY, isa)
-#define PAIR_ENTRIES(number, value_type, index_type) \
-    [OPAL_ISA_PORTABLE][OPAL_##number][OPAL_OP_MINLOC] = MINLOC_##number, \
+#define PAIR_ENTRIES(number, value_type, index_type)                                                                   \
+    [OPAL_ISA_PORTABLE][OPAL_##number][OPAL_OP_MINLOC] = MINLOC_##number,                                              \
     [OPAL_ISA_PORTABLE][OPAL_##number][OPAL_OP_MAXLOC] = MAXLOC_##number,
 
-opal_kernel_t *const opal_kernels[OPAL_ISAS][OPAL_NUMBERS][OPAL_OPS] = {
-    OPAL_EACH_ISA(LEVEL_ENTRIES) SCALAR_KERNELS(ENTRY) PAIRS(PAIR_ENTRIES)};
+opal_kernel_t *const opal_kernels[OPAL_ISAS][OPAL_NUMBERS][OPAL_OPS] = {OPAL_EACH_ISA(LEVEL_ENTRIES)
+                                                                            SCALAR_KERNELS(ENTRY) PAIRS(PAIR_ENTRIES)};

@@ -59,17 +59,17 @@ static OPAL_ALWAYS_INLINE void opal_wait_step(opal_wait_t *wait)
 }
 
 /* The caller holds no channel's lock. The condition is evaluated between announcing sleep and sleeping. */
-#define OPAL_WAIT_(condition, ...) \
-    do { \
-        opal_wait_t wait_ = {__VA_ARGS__}; \
-        while (!(condition)) \
-            opal_wait_step(&wait_); \
-        if (OPAL_UNLIKELY(wait_.stage == OPAL_WAIT_DROWSY)) \
-            opal_wait_rouse(&wait_); \
+#define OPAL_WAIT_(condition, ...)                                                                                     \
+    do {                                                                                                               \
+        opal_wait_t wait_ = {__VA_ARGS__};                                                                             \
+        while (!(condition))                                                                                           \
+            opal_wait_step(&wait_);                                                                                    \
+        if (OPAL_UNLIKELY(wait_.stage == OPAL_WAIT_DROWSY))                                                            \
+            opal_wait_rouse(&wait_);                                                                                   \
     } while (0)
 
-#define OPAL_WAIT_ON_BELL(on_channel, on_bell, condition) \
-    OPAL_WAIT_(condition, .channel = (on_channel), .bell = (on_bell), \
+#define OPAL_WAIT_ON_BELL(on_channel, on_bell, condition)                                                              \
+    OPAL_WAIT_(condition, .channel = (on_channel), .bell = (on_bell),                                                  \
                .spins_left = atomic_load_explicit(&opal_wait_spins, memory_order_relaxed))
 #define OPAL_WAIT_UNTIL(on_channel, condition) OPAL_WAIT_ON_BELL(on_channel, NULL, condition)
 

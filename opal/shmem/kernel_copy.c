@@ -25,7 +25,8 @@ void opal_kernel_copy_permit(int launcher OPAL_UNUSED)
 {
 }
 
-static bool copy(int pid OPAL_UNUSED, char *here OPAL_UNUSED, uint64_t there OPAL_UNUSED, size_t length OPAL_UNUSED, bool writing OPAL_UNUSED)
+static bool copy(int pid OPAL_UNUSED, char *here OPAL_UNUSED, uint64_t there OPAL_UNUSED, size_t length OPAL_UNUSED,
+                 bool writing OPAL_UNUSED)
 {
     return false;
 }

@@ -50,7 +50,8 @@ static void answer_requests(evutil_socket_t fd OPAL_UNUSED, short what OPAL_UNUS
     uint64_t cookie;
     if (recvfrom(server.socket, &cookie, sizeof cookie, 0, (struct sockaddr *)&asker, &length) != sizeof cookie)
         return;
-    rights_t rights = {.header = {.cmsg_len = CMSG_LEN(sizeof(int)), .cmsg_level = SOL_SOCKET, .cmsg_type = SCM_RIGHTS}};
+    rights_t rights = {
+        .header = {.cmsg_len = CMSG_LEN(sizeof(int)), .cmsg_level = SOL_SOCKET, .cmsg_type = SCM_RIGHTS}};
     struct iovec body = {&cookie, sizeof cookie};
     struct msghdr answer = {.msg_name = &asker, .msg_namelen = length, .msg_iov = &body, .msg_iovlen = 1};
     pthread_mutex_lock(&server.mutex);
@@ -127,7 +128,8 @@ static int open_through_proc(const opal_ticket_t *ticket)
     if (stat(path, &file) != 0 || !S_ISREG(file.st_mode) || (uint64_t)file.st_size != ticket->size + sizeof cookie)
         return -1;
     int fd = open(path, O_RDWR | O_CLOEXEC);
-    if (fd >= 0 && (pread(fd, &cookie, sizeof cookie, (off_t)ticket->size) != sizeof cookie || cookie != ticket->cookie)) {
+    if (fd >= 0 &&
+        (pread(fd, &cookie, sizeof cookie, (off_t)ticket->size) != sizeof cookie || cookie != ticket->cookie)) {
         close(fd);
         return -1;
     }
@@ -155,8 +157,11 @@ int opal_segment_create(size_t size, opal_ticket_t *ticket)
     uint64_t random[2];
     pthread_once(&once, start_server);
     opal_random(random, sizeof random);
-    *ticket = (opal_ticket_t){.cookie = random[0], .size = OPAL_ROUND_UP(size, OPAL_SEGMENT_GRAIN), .pid = getpid(),
-                              .fd = create_nameless_file(random[1]), .server = server.address};
+    *ticket = (opal_ticket_t){.cookie = random[0],
+                              .size = OPAL_ROUND_UP(size, OPAL_SEGMENT_GRAIN),
+                              .pid = getpid(),
+                              .fd = create_nameless_file(random[1]),
+                              .server = server.address};
     if (ticket->fd < 0)
         return opal_fail("cannot create shared memory: %s; check ulimit -n", strerror(errno));
     if (pwrite(ticket->fd, &ticket->cookie, sizeof ticket->cookie, (off_t)ticket->size) != sizeof ticket->cookie) {

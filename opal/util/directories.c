@@ -5,9 +5,9 @@
 #include <pthread.h>
 
 static const char *directories[] = {
-    [OPAL_PREFIX] = OPAL_BUILT_PREFIX, [OPAL_BINDIR] = OPAL_BUILT_BINDIR, [OPAL_LIBDIR] = OPAL_BUILT_LIBDIR,
-    [OPAL_INCDIR] = OPAL_BUILT_INCDIR, [OPAL_SYSCONFDIR] = OPAL_BUILT_SYSCONFDIR,
-    [OPAL_PKGLIBDIR] = OPAL_BUILT_PKGLIBDIR,
+    [OPAL_PREFIX] = OPAL_BUILT_PREFIX,         [OPAL_BINDIR] = OPAL_BUILT_BINDIR,
+    [OPAL_LIBDIR] = OPAL_BUILT_LIBDIR,         [OPAL_INCDIR] = OPAL_BUILT_INCDIR,
+    [OPAL_SYSCONFDIR] = OPAL_BUILT_SYSCONFDIR, [OPAL_PKGLIBDIR] = OPAL_BUILT_PKGLIBDIR,
 };
 
 /* What follows the configured prefix in a configured directory, or NULL if it lies elsewhere. */

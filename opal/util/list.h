@@ -11,7 +11,7 @@ typedef struct opal_link {
 #define OPAL_LIST_FOREACH(link, list) for (opal_link_t *link = (list)->next; link != (list); link = link->next)
 
 /* The body may remove `link`, and no other. */
-#define OPAL_LIST_FOREACH_SAFE(link, list) \
+#define OPAL_LIST_FOREACH_SAFE(link, list)                                                                             \
     for (opal_link_t *link = (list)->next, *after_ = link->next; link != (list); link = after_, after_ = link->next)
 
 static inline void opal_list_init(opal_link_t *list)

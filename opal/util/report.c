@@ -8,12 +8,12 @@ void (*opal_abort_hook)(int status, const char *message);
 
 static _Thread_local char last_error[OPAL_MESSAGE_MAX];
 
-#define FORMAT_INTO(text, format) \
-    do { \
-        va_list arguments; \
-        va_start(arguments, format); \
-        vsnprintf(text, sizeof(text), format, arguments); \
-        va_end(arguments); \
+#define FORMAT_INTO(text, format)                                                                                      \
+    do {                                                                                                               \
+        va_list arguments;                                                                                             \
+        va_start(arguments, format);                                                                                   \
+        vsnprintf(text, sizeof(text), format, arguments);                                                              \
+        va_end(arguments);                                                                                             \
     } while (0)
 
 void opal_record_error(const char *format, ...)

@@ -26,7 +26,8 @@ static char *read_whole(const char *path, size_t *length)
     text[*length] = '\0';
     bool failed = ferror(file) || *length > OPAL_TEXT_FILE_MAX;
     if (failed) {
-        opal_record_error("cannot read %s: %s", path, ferror(file) ? strerror(errno) : "it is over the limit of 64 MiB");
+        opal_record_error("cannot read %s: %s", path,
+                          ferror(file) ? strerror(errno) : "it is over the limit of 64 MiB");
         free(text);
     }
     fclose(file);

@@ -104,7 +104,11 @@ static int start_child(int local_rank, hwloc_topology_t topology, bool crowded)
 int orte_daemon_launch(struct event_base *loop, const orte_job_t *job, int node, const orte_events_t *events)
 {
     int count = job->nodes[node].rank_count;
-    orte_daemon = (orte_daemon_t){.loop = loop, .job = job, .events = events, .node = node, .child_count = count,
+    orte_daemon = (orte_daemon_t){.loop = loop,
+                                  .job = job,
+                                  .events = events,
+                                  .node = node,
+                                  .child_count = count,
                                   .children = opal_alloc((size_t)count, sizeof(orte_child_t))};
     groups = opal_alloc((size_t)count, sizeof *groups);
     for (int rank = 0; rank < job->size; rank++)

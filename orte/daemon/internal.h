@@ -8,7 +8,7 @@
 
 typedef struct {
     int rank;
-    pid_t pid; /* also its process group; 0 once reaped */
+    pid_t pid;                       /* also its process group; 0 once reaped */
     _Atomic orte_rank_state_t state; /* PMIx's thread sets it before the rank can go on */
 } orte_child_t;
 

@@ -28,7 +28,8 @@ static struct {
     int error, reported_error;
     struct event *news;
     void (*on_drained)(void);
-} output = {.mutex = PTHREAD_MUTEX_INITIALIZER, .filled = PTHREAD_COND_INITIALIZER, .chunks = {&output.chunks, &output.chunks}};
+} output = {
+    .mutex = PTHREAD_MUTEX_INITIALIZER, .filled = PTHREAD_COND_INITIALIZER, .chunks = {&output.chunks, &output.chunks}};
 
 /* Returns an errno. */
 static int write_all(const chunk_t *chunk)

@@ -69,7 +69,10 @@ static pmix_status_t on_abort(const pmix_proc_t *proc OPAL_UNUSED, void *object,
                               pmix_proc_t procs[] OPAL_UNUSED, size_t count OPAL_UNUSED,
                               pmix_op_cbfunc_t done OPAL_UNUSED, void *argument OPAL_UNUSED)
 {
-    post((news_t){.what = ABORTED, .child = object, .code = status, .message = opal_strdup(message ? message : "aborted")}, 0);
+    post(
+        (news_t){
+            .what = ABORTED, .child = object, .code = status, .message = opal_strdup(message ? message : "aborted")},
+        0);
     return PMIX_SUCCESS;
 }
 
@@ -88,10 +91,13 @@ static pmix_status_t on_job_control(const pmix_proc_t *requester, const pmix_pro
 /* PMIx gathers the losses of a short time into one event, with the later ones among its items. */
 static void on_lost_connection(size_t handler OPAL_UNUSED, pmix_status_t status OPAL_UNUSED, const pmix_proc_t *source,
                                pmix_info_t info[], size_t count, pmix_info_t *results OPAL_UNUSED,
-                               size_t result_count OPAL_UNUSED, pmix_event_notification_cbfunc_fn_t done, void *argument)
+                               size_t result_count OPAL_UNUSED, pmix_event_notification_cbfunc_fn_t done,
+                               void *argument)
 {
     for (size_t i = 0; i <= count; i++) {
-        orte_child_t *child = child_of(i == count ? source : info[i].value.type == PMIX_PROC ? info[i].value.data.proc : NULL);
+        orte_child_t *child = child_of(i == count                        ? source
+                                       : info[i].value.type == PMIX_PROC ? info[i].value.data.proc
+                                                                         : NULL);
         if (child)
             post((news_t){.what = DISCONNECTED, .child = child}, VANISH_DELAY_MS);
     }
@@ -162,8 +168,8 @@ static int register_job(void)
     PMIX_LOAD_PROCID(&proc, job->name, 0);
     PMIx_Info_list_convert(list, &array);
     PMIx_Info_list_release(list);
-    int rc = failed("PMIx_server_register_nspace",
-                    PMIx_server_register_nspace(proc.nspace, orte_daemon.child_count, array.array, array.size, NULL, NULL));
+    int rc = failed("PMIx_server_register_nspace", PMIx_server_register_nspace(proc.nspace, orte_daemon.child_count,
+                                                                               array.array, array.size, NULL, NULL));
     PMIx_Data_array_destruct(&array);
     for (int i = 0; rc == OPAL_SUCCESS && i < orte_daemon.child_count; i++) {
         proc.rank = (pmix_rank_t)orte_daemon.children[i].rank;
@@ -175,8 +181,10 @@ static int register_job(void)
 
 int orte_server_start(hwloc_topology_t topology)
 {
-    static pmix_server_module_t module = {.client_connected = on_connected, .client_finalized = on_finalized,
-                                          .abort = on_abort, .job_control = on_job_control};
+    static pmix_server_module_t module = {.client_connected = on_connected,
+                                          .client_finalized = on_finalized,
+                                          .abort = on_abort,
+                                          .job_control = on_job_control};
     static pmix_topology_t described = {.source = "hwloc"};
     static pmix_status_t lost = PMIX_ERR_LOST_CONNECTION;
     const bool no = false;

@@ -23,7 +23,8 @@ void orte_spawn_prepare(void)
     setrlimit(RLIMIT_NOFILE, &(struct rlimit){inherited_descriptors.rlim_max, inherited_descriptors.rlim_max});
     /* If a rank of another job started us, its PMIx server is not our ranks'. */
     for (char **entry = environ; *entry; entry++)
-        if (strncmp(*entry, "PMIX_", 5) != 0 || !strncmp(*entry, "PMIX_MCA_", 9) || !strncmp(*entry, "PMIX_INSTALL", 12))
+        if (strncmp(*entry, "PMIX_", 5) != 0 || !strncmp(*entry, "PMIX_MCA_", 9) ||
+            !strncmp(*entry, "PMIX_INSTALL", 12))
             opal_strings_take(&inherited_environment, opal_strdup(*entry));
 }
 
@@ -145,7 +146,8 @@ static pid_t run(const orte_child_t *child, const int descriptors[3], char **env
         return opal_fail("cannot start rank %d: %s; check ulimit -u and ulimit -n", child->rank, strerror(errno));
     if (error)
         return opal_fail("cannot run \"%s\" as rank %d: %s%s", app->argv.items[0], child->rank, strerror(error),
-                         error == ENOENT ? "; its interpreter is missing, or its first line ends in a carriage return" : "");
+                         error == ENOENT ? "; its interpreter is missing, or its first line ends in a carriage return"
+                                         : "");
     return pid;
 }
 
@@ -158,9 +160,10 @@ pid_t orte_spawn(const orte_child_t *child, const int descriptors[3], hwloc_topo
         return -1;
     }
     /* The child inherits this thread's binding. A binding that the system refuses only costs speed. */
-    hwloc_bitmap_t processors = crowded && job->binding == ORTE_BIND_SHARE
-                                    ? NULL
-                                    : orte_binding(job, topology, job->ranks[child->rank].local_rank, orte_daemon.child_count);
+    hwloc_bitmap_t processors =
+        crowded && job->binding == ORTE_BIND_SHARE
+            ? NULL
+            : orte_binding(job, topology, job->ranks[child->rank].local_rank, orte_daemon.child_count);
     if (processors)
         hwloc_set_cpubind(topology, processors, HWLOC_CPUBIND_THREAD);
     pid_t pid = run(child, descriptors, environment.items);

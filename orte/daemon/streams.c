@@ -122,8 +122,8 @@ void orte_stream_open(int fd, int sink)
         timer = evtimer_new(orte_daemon.loop, on_timer, NULL);
     stream_t *stream = opal_alloc(1, sizeof *stream);
     fcntl(fd, F_SETFL, O_NONBLOCK);
-    *stream = (stream_t){.fd = fd, .sink = sink,
-                         .event = event_new(orte_daemon.loop, fd, EV_READ | EV_PERSIST, on_readable, stream)};
+    *stream = (stream_t){
+        .fd = fd, .sink = sink, .event = event_new(orte_daemon.loop, fd, EV_READ | EV_PERSIST, on_readable, stream)};
     opal_list_append(&streams, &stream->link);
     event_add(stream->event, NULL);
 }

@@ -6,7 +6,8 @@
 
 #include <errno.h>
 
-/* hwloc's plug-ins and its probing of each processor take longer than the rest of a launch, and binding needs neither. */
+/* hwloc's plug-ins and its probing of each processor take longer than the rest of a launch, and binding needs neither.
+ */
 static hwloc_topology_t load(void)
 {
     hwloc_topology_t topology;

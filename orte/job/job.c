@@ -49,7 +49,8 @@ static void offer_programs(opal_suggestion_t *suggestion, const char *candidate)
     *strrchr(directory, '/') = '\0';
     DIR *listing = opendir(*directory ? directory : "/");
     for (struct dirent *entry; listing && (entry = readdir(listing));)
-        if (entry->d_name[0] != '.' && entry->d_type != DT_DIR && faccessat(dirfd(listing), entry->d_name, X_OK, 0) == 0)
+        if (entry->d_name[0] != '.' && entry->d_type != DT_DIR &&
+            faccessat(dirfd(listing), entry->d_name, X_OK, 0) == 0)
             opal_suggestion_offer(suggestion, entry->d_name);
     if (listing)
         closedir(listing);
@@ -65,9 +66,10 @@ static int not_found(const char *program, const opal_strings_t *candidates, int 
     for (size_t i = candidates->count; i-- > 0;)
         offer_programs(&suggestion, candidates->items[i]);
     if (suggestion.nearest[0] && suggestion.distance <= 2)
-        return opal_fail("the program \"%s\" was not found; did you mean %.*s%s?", program, (int)(name - program), program,
-                         suggestion.nearest);
-    return opal_fail("the program \"%s\" was not found%s", program, name == program ? " in PATH or the working directory" : "");
+        return opal_fail("the program \"%s\" was not found; did you mean %.*s%s?", program, (int)(name - program),
+                         program, suggestion.nearest);
+    return opal_fail("the program \"%s\" was not found%s", program,
+                     name == program ? " in PATH or the working directory" : "");
 }
 
 /* The paths that the program's name may mean, in order. Each is absolute. */
@@ -96,7 +98,9 @@ static int check_directory(orte_app_t *app)
     if (error != EISDIR || access(absolute, X_OK) != 0) {
         free(absolute);
         return opal_fail("cannot use \"%s\" as the working directory: %s", app->directory,
-                         strerror(!absolute ? error : error == EISDIR ? EACCES : ENOTDIR));
+                         strerror(!absolute         ? error
+                                  : error == EISDIR ? EACCES
+                                                    : ENOTDIR));
     }
     free(app->directory);
     app->directory = absolute;

@@ -27,8 +27,9 @@ static bool engaged;
 static pid_t connected_pid; /* a forked child must leave the connection alone */
 
 static const mca_param_t params[] = {
-    MCA_CHOICE("yield_when_idle", &yield_when_idle, "auto", "auto,false,true", .level = 4, .alias = "mpi_yield_when_idle",
-               .help = "Whether waiting ranks give up the processor at once; auto means when ranks outnumber processors"),
+    MCA_CHOICE(
+        "yield_when_idle", &yield_when_idle, "auto", "auto,false,true", .level = 4, .alias = "mpi_yield_when_idle",
+        .help = "Whether waiting ranks give up the processor at once; auto means when ranks outnumber processors"),
     {0},
 };
 MCA_FRAMEWORK(orte, .help = "Jobs", .params = params);
@@ -89,7 +90,8 @@ static void look_up(opal_proc_t *proc)
 static void on_lost_connection(size_t handler OPAL_UNUSED, pmix_status_t status OPAL_UNUSED,
                                const pmix_proc_t *source OPAL_UNUSED, pmix_info_t info[] OPAL_UNUSED,
                                size_t info_count OPAL_UNUSED, pmix_info_t *results OPAL_UNUSED,
-                               size_t result_count OPAL_UNUSED, pmix_event_notification_cbfunc_fn_t done, void *argument)
+                               size_t result_count OPAL_UNUSED, pmix_event_notification_cbfunc_fn_t done,
+                               void *argument)
 {
     if (connected)
         _exit(1); /* the launcher is gone, and with it the job */
@@ -130,7 +132,8 @@ static int connect_to_launcher(void)
     pthread_sigmask(SIG_SETMASK, &before, NULL);
     if (status != PMIX_SUCCESS)
         return opal_fail("cannot reach the launcher's PMIx server (%s); a program that a rank starts must not inherit "
-                         "the PMIX_ variables", PMIx_Error_string(status));
+                         "the PMIX_ variables",
+                         PMIx_Error_string(status));
     connected = true;
     connected_pid = getpid();
     atexit(disconnect);
@@ -166,8 +169,9 @@ static int publish_card(const void *card, size_t length)
     pmix_status_t status = PMIx_Put(PMIX_GLOBAL, ORTE_KEY_CARD, &value);
     if (status == PMIX_SUCCESS)
         status = PMIx_Commit();
-    return status == PMIX_SUCCESS ? OPAL_SUCCESS
-                                  : opal_fail("cannot give the launcher this rank's address (%s)", PMIx_Error_string(status));
+    return status == PMIX_SUCCESS
+               ? OPAL_SUCCESS
+               : opal_fail("cannot give the launcher this rank's address (%s)", PMIx_Error_string(status));
 }
 
 static int start(const mca_layer_t *const layers[])

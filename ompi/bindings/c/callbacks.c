@@ -24,10 +24,12 @@ static void handle_error(const ompi_callback_t *callback, ompi_kind_t kind, uint
         ((MPI_Session_errhandler_function *)callback->function)(&(MPI_Session){HANDLE(MPI_Session, object)}, &code);
 }
 
-#define CALL_FOR_KIND(action, ...) \
-    (kind == OMPI_KIND_COMM   ? ((MPI_Comm_##action##_attr_function *)callback->function)(HANDLE(MPI_Comm, object), __VA_ARGS__) \
-     : kind == OMPI_KIND_TYPE ? ((MPI_Type_##action##_attr_function *)callback->function)(HANDLE(MPI_Datatype, object), __VA_ARGS__) \
-                              : ((MPI_Win_##action##_attr_function *)callback->function)(HANDLE(MPI_Win, object), __VA_ARGS__))
+#define CALL_FOR_KIND(action, ...)                                                                                     \
+    (kind == OMPI_KIND_COMM                                                                                            \
+         ? ((MPI_Comm_##action##_attr_function *)callback->function)(HANDLE(MPI_Comm, object), __VA_ARGS__)            \
+     : kind == OMPI_KIND_TYPE                                                                                          \
+         ? ((MPI_Type_##action##_attr_function *)callback->function)(HANDLE(MPI_Datatype, object), __VA_ARGS__)        \
+         : ((MPI_Win_##action##_attr_function *)callback->function)(HANDLE(MPI_Win, object), __VA_ARGS__))
 
 static int copy_attribute(const ompi_callback_t *callback, ompi_kind_t kind, uint32_t object, int keyval, void *state,
                           void *value, void **copy, int *keep)
@@ -57,7 +59,12 @@ static int cancel_request(const ompi_callback_t *callback, void *state, bool com
 }
 
 const ompi_abi_t ompi_native_abi = {
-    .attribute_form = OMPI_ATTRIBUTE_POINTER, .reduce = reduce, .handle_error = handle_error,
-    .copy_attribute = copy_attribute, .delete_attribute = delete_attribute, .query_request = query_request,
-    .free_request = free_request, .cancel_request = cancel_request,
+    .attribute_form = OMPI_ATTRIBUTE_POINTER,
+    .reduce = reduce,
+    .handle_error = handle_error,
+    .copy_attribute = copy_attribute,
+    .delete_attribute = delete_attribute,
+    .query_request = query_request,
+    .free_request = free_request,
+    .cancel_request = cancel_request,
 };

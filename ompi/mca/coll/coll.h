@@ -8,8 +8,18 @@
 #include "ompi/mca/coll/schedule.h"
 
 typedef enum {
-    OMPI_BARRIER, OMPI_BCAST, OMPI_GATHER, OMPI_SCATTER, OMPI_ALLGATHER, OMPI_ALLTOALL, OMPI_REDUCE, OMPI_ALLREDUCE,
-    OMPI_REDUCE_SCATTER, OMPI_SCAN, OMPI_EXSCAN, OMPI_COLL_KINDS,
+    OMPI_BARRIER,
+    OMPI_BCAST,
+    OMPI_GATHER,
+    OMPI_SCATTER,
+    OMPI_ALLGATHER,
+    OMPI_ALLTOALL,
+    OMPI_REDUCE,
+    OMPI_ALLREDUCE,
+    OMPI_REDUCE_SCATTER,
+    OMPI_SCAN,
+    OMPI_EXSCAN,
+    OMPI_COLL_KINDS,
 } ompi_coll_kind_t;
 
 /* Where the blocks of a v or w form lie. With `types`, the displacements are in bytes. */
@@ -46,7 +56,8 @@ static inline ompi_data_t ompi_block(const ompi_blocks_t *blocks, int rank)
     int64_t count = ompi_count_at(spread->counts, rank), at = ompi_count_at(spread->displacements, rank);
     if (!spread->types)
         return ompi_slice(blocks->data, at, count);
-    return count ? (ompi_data_t){opal_displace(blocks->data.buffer, at), count, spread->types[rank]} : ompi_bytes(NULL, 0);
+    return count ? (ompi_data_t){opal_displace(blocks->data.buffer, at), count, spread->types[rank]}
+                 : ompi_bytes(NULL, 0);
 }
 
 /* A block may lack a type only if it is empty. */

@@ -18,7 +18,8 @@ struct ompi_message {
 typedef struct {
     /* These take the lock of the communicator's channel. */
     int (*send)(const void *buffer, int64_t count, ompi_datatype_t *type, int dest, int tag, ompi_comm_t *comm);
-    int (*recv)(void *buffer, int64_t count, ompi_datatype_t *type, int source, int tag, ompi_comm_t *comm, MPI_Status *status);
+    int (*recv)(void *buffer, int64_t count, ompi_datatype_t *type, int source, int tag, ompi_comm_t *comm,
+                MPI_Status *status);
     int (*isend)(const void *buffer, int64_t count, ompi_datatype_t *type, int dest, int tag, ompi_comm_t *comm,
                  ompi_request_t **request);
     int (*irecv)(void *buffer, int64_t count, ompi_datatype_t *type, int source, int tag, ompi_comm_t *comm,

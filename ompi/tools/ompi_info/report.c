@@ -61,8 +61,11 @@ int info_show_path(const char *name)
     static const struct {
         const char *name, *label;
     } paths[] = {
-        [OPAL_PREFIX] = {"prefix", "Prefix"}, [OPAL_BINDIR] = {"bindir", "Bindir"}, [OPAL_LIBDIR] = {"libdir", "Libdir"},
-        [OPAL_INCDIR] = {"incdir", "Incdir"}, [OPAL_SYSCONFDIR] = {"sysconfdir", "Sysconfdir"},
+        [OPAL_PREFIX] = {"prefix", "Prefix"},
+        [OPAL_BINDIR] = {"bindir", "Bindir"},
+        [OPAL_LIBDIR] = {"libdir", "Libdir"},
+        [OPAL_INCDIR] = {"incdir", "Incdir"},
+        [OPAL_SYSCONFDIR] = {"sysconfdir", "Sysconfdir"},
         [OPAL_PKGLIBDIR] = {"pkglibdir", "Pkglibdir"},
     };
     opal_suggestion_t suggestion = {.typed = name};
@@ -76,23 +79,29 @@ int info_show_path(const char *name)
             found = true;
         }
     }
-    return found ? OPAL_SUCCESS : opal_fail("there is no path named \"%.100s\"; did you mean %s?", name, suggestion.nearest);
+    return found ? OPAL_SUCCESS
+                 : opal_fail("there is no path named \"%.100s\"; did you mean %s?", name, suggestion.nearest);
 }
 
 static void show_parameter(const mca_variable_t *variable)
 {
-    static const char *const types[] = {[MCA_TYPE_BOOL] = "bool", [MCA_TYPE_INT] = "int", [MCA_TYPE_SIZE] = "size_t",
-                                        [MCA_TYPE_STRING] = "string", [MCA_TYPE_CHOICE] = "choice"};
+    static const char *const types[] = {[MCA_TYPE_BOOL] = "bool",
+                                        [MCA_TYPE_INT] = "int",
+                                        [MCA_TYPE_SIZE] = "size_t",
+                                        [MCA_TYPE_STRING] = "string",
+                                        [MCA_TYPE_CHOICE] = "choice"};
     const mca_param_t *param = &variable->param;
     const char *component = variable->component ? variable->component->name : "base";
     char level[] = {(char)('0' + param->level), '\0'};
     if (info_parsable) {
-        const char *const fields[][2] = {{"value", variable->value}, {"source", variable->source}, {"level", level},
-                                         {"help", param->help}, {"type", types[param->type]},
-                                         {"choices", param->choices}, {"synonym:name", param->alias}};
+        const char *const fields[][2] = {
+            {"value", variable->value},    {"source", variable->source}, {"level", level},
+            {"help", param->help},         {"type", types[param->type]}, {"choices", param->choices},
+            {"synonym:name", param->alias}};
         for (size_t i = 0; i < OPAL_COUNT_OF(fields); i++)
             if (fields[i][1])
-                printf("mca:%s:%s:param:%s:%s:%s\n", variable->framework->name, component, variable->name, fields[i][0], fields[i][1]);
+                printf("mca:%s:%s:param:%s:%s:%s\n", variable->framework->name, component, variable->name, fields[i][0],
+                       fields[i][1]);
         return;
     }
     char *label = opal_format("MCA %s %s", variable->framework->name, component);
@@ -127,6 +136,7 @@ int info_show_parameters(const char *framework, const char *components, int leve
     if (!names.nearest[0])
         return opal_fail("there is no framework named \"%.100s\"; did you mean %s?", framework, frameworks.nearest);
     if (!found)
-        return opal_fail("there is no %s component named \"%.100s\"; did you mean %s?", framework, components, names.nearest);
+        return opal_fail("there is no %s component named \"%.100s\"; did you mean %s?", framework, components,
+                         names.nearest);
     return OPAL_SUCCESS;
 }

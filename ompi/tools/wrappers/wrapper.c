@@ -81,8 +81,8 @@ static int answer(const wrapper_t *wrapper, const flags_t *flags, const char *qu
         const char *name, *prefix;
         const opal_strings_t *words;
     } parts[] = {
-        {"command", "", &flags->compiler}, {"compile", "", &flags->compile}, {"link", "", &flags->link},
-        {"incdirs", "-I", &flags->compile}, {"libdirs", "-L", &flags->link}, {"libs", "-l", &flags->link},
+        {"command", "", &flags->compiler},  {"compile", "", &flags->compile}, {"link", "", &flags->link},
+        {"incdirs", "-I", &flags->compile}, {"libdirs", "-L", &flags->link},  {"libs", "-l", &flags->link},
     };
     if (!strcmp(question, "version")) {
         printf("%s: Opaline " OPALINE_VERSION " (Language: %s)\n", wrapper->name, wrapper->language);
@@ -94,7 +94,8 @@ static int answer(const wrapper_t *wrapper, const flags_t *flags, const char *qu
     bool asked = !strcmp(question, "help");
     fprintf(asked ? stdout : stderr,
             "%s: -showme prints the command and runs nothing; -showme:PART prints one part of it:\n"
-            "command, compile, link, incdirs, libdirs, libs or version\n", wrapper->name);
+            "command, compile, link, incdirs, libdirs, libs or version\n",
+            wrapper->name);
     return asked ? EXIT_SUCCESS : EXIT_FAILURE;
 }
 

@@ -25,13 +25,16 @@ typedef struct {
     const char *alias;   /* another full name for it */
 } mca_param_t;
 
-#define MCA_PARAM_(kind, c_type, its_name, its_storage, its_preset, ...) \
-    {.name = (its_name), .type = (kind), .storage = (1 ? (its_storage) : (c_type *)0), .preset = (its_preset), __VA_ARGS__}
+#define MCA_PARAM_(kind, c_type, its_name, its_storage, its_preset, ...)                                               \
+    {                                                                                                                  \
+        .name = (its_name), .type = (kind), .storage = (1 ? (its_storage) : (c_type *)0), .preset = (its_preset),      \
+        __VA_ARGS__                                                                                                    \
+    }
 #define MCA_BOOL(...) MCA_PARAM_(MCA_TYPE_BOOL, bool, __VA_ARGS__)
 #define MCA_INT(...) MCA_PARAM_(MCA_TYPE_INT, int, __VA_ARGS__)
 #define MCA_SIZE(...) MCA_PARAM_(MCA_TYPE_SIZE, size_t, __VA_ARGS__)
 #define MCA_STRING(...) MCA_PARAM_(MCA_TYPE_STRING, const char *, __VA_ARGS__)
-#define MCA_CHOICE(name, storage, preset, list, ...) \
+#define MCA_CHOICE(name, storage, preset, list, ...)                                                                   \
     MCA_PARAM_(MCA_TYPE_CHOICE, int, name, storage, preset, .choices = (list), __VA_ARGS__)
 
 typedef struct {
@@ -50,10 +53,10 @@ typedef struct {
     const void *ops; /* the framework's header gives the type */
 } mca_component_t;
 
-#define MCA_FRAMEWORK(its_name, ...) \
+#define MCA_FRAMEWORK(its_name, ...)                                                                                   \
     OPAL_API const mca_framework_t mca_##its_name##_framework = {.name = #its_name, __VA_ARGS__}
-#define MCA_COMPONENT(its_framework, its_name, ...) \
-    OPAL_API const mca_component_t mca_##its_framework##_##its_name##_component = { \
+#define MCA_COMPONENT(its_framework, its_name, ...)                                                                    \
+    OPAL_API const mca_component_t mca_##its_framework##_##its_name##_component = {                                    \
         .interface_version = MCA_INTERFACE_VERSION, .framework = #its_framework, .name = #its_name, __VA_ARGS__}
 
 /* What a library has built in. Both arrays end with NULL. */

@@ -29,8 +29,9 @@ static int load(const char *directory, const char *file)
     if (!component)
         rc = opal_fail("cannot load the plug-in %s: %s; rebuild or remove it", path, dlerror());
     else if (component->interface_version != MCA_INTERFACE_VERSION)
-        rc = opal_fail("the plug-in %s was built for interface version %d, and this is version %d; rebuild or remove it",
-                       path, component->interface_version, MCA_INTERFACE_VERSION);
+        rc =
+            opal_fail("the plug-in %s was built for interface version %d, and this is version %d; rebuild or remove it",
+                      path, component->interface_version, MCA_INTERFACE_VERSION);
     else if (!is_registered(component))
         rc = mca_component_register(component);
     free(symbol);

@@ -112,8 +112,10 @@ static int check(const char *framework, const char *selection, const char *sourc
             if (advise && component && component->essential)
                 opal_notice("keeping %s/%s, which nothing can replace (%s)", framework, component->name, source);
         } else if (*name == '^') {
-            rc = opal_fail("the selection %s = %.200s (%s) both includes and excludes; ^ may only stand first, where it "
-                           "excludes the whole list", framework, selection, source);
+            rc =
+                opal_fail("the selection %s = %.200s (%s) both includes and excludes; ^ may only stand first, where it "
+                          "excludes the whole list",
+                          framework, selection, source);
         } else if (!component && !open_mpi_has(framework, name)) {
             rc = unknown_component(framework, name, source);
         } else if (!component) {

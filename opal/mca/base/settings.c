@@ -20,8 +20,10 @@ static void add(const char *name, size_t name_length, const char *value, const c
 {
     if ((count & (count - 1)) == 0)
         settings = opal_realloc(settings, 2 * count + 1, sizeof *settings);
-    settings[count++] = (mca_setting_t){.name = opal_format("%.*s", (int)name_length, name), .value = opal_strdup(value),
-                                        .source = opal_strdup(source), .precedence = precedence};
+    settings[count++] = (mca_setting_t){.name = opal_format("%.*s", (int)name_length, name),
+                                        .value = opal_strdup(value),
+                                        .source = opal_strdup(source),
+                                        .precedence = precedence};
 }
 
 void mca_set(const char *name, const char *value)

@@ -81,8 +81,11 @@ int mca_variable_register(const mca_framework_t *framework, const mca_component_
 {
     mca_variable_t *variable = opal_alloc(1, sizeof *variable);
     *variable = (mca_variable_t){.name = full_name(framework, component ? component->name : NULL, param->name),
-                                 .param = *param, .framework = framework, .component = component,
-                                 .value = param->preset, .source = "default"};
+                                 .param = *param,
+                                 .framework = framework,
+                                 .component = component,
+                                 .value = param->preset,
+                                 .source = "default"};
     variables = opal_realloc(variables, count + 1, sizeof(mca_variable_t *));
     variables[count++] = variable;
 

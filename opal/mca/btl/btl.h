@@ -28,7 +28,8 @@ typedef bool opal_packet_handler_t(opal_endpoint_t *from, uint64_t first, uint64
 OPAL_API extern opal_packet_handler_t *opal_packet_handlers[OPAL_PACKET_KINDS];
 
 /* Copies the payload before it returns. */
-typedef bool opal_send_t(void *link, uint64_t first, uint64_t second, const void *payload, size_t length, unsigned kind);
+typedef bool opal_send_t(void *link, uint64_t first, uint64_t second, const void *payload, size_t length,
+                         unsigned kind);
 
 /* One way of sending to a peer. A transport may change an endpoint's route during any call. */
 typedef struct {

@@ -9,7 +9,7 @@
 #include <strings.h>
 
 typedef struct {
-    const char *names; /* comma-separated; the first is shown */
+    const char *names;  /* comma-separated; the first is shown */
     const char *values; /* their names, one word for each; NULL for none */
     int (*apply)(orte_job_t *job, char **values);
     const char *help;
@@ -83,7 +83,7 @@ static int set_binding(orte_job_t *job, char **values)
     static const struct {
         const char *name;
         hwloc_obj_type_t type;
-    } objects[] = {{"none", HWLOC_OBJ_MACHINE},   {"hwthread", HWLOC_OBJ_PU},     {"core", HWLOC_OBJ_CORE},
+    } objects[] = {{"none", HWLOC_OBJ_MACHINE},    {"hwthread", HWLOC_OBJ_PU},     {"core", HWLOC_OBJ_CORE},
                    {"l1cache", HWLOC_OBJ_L1CACHE}, {"l2cache", HWLOC_OBJ_L2CACHE}, {"l3cache", HWLOC_OBJ_L3CACHE},
                    {"numa", HWLOC_OBJ_NUMANODE},   {"socket", HWLOC_OBJ_PACKAGE},  {"package", HWLOC_OBJ_PACKAGE}};
     char name[64]; /* qualifiers such as :overload-allowed ask for what we do anyway */
@@ -118,7 +118,8 @@ static const option_t options[] = {
     {"x", "NAME[=VALUE]", export_variable, "set a variable in the ranks' environment"},
     {"mca,gmca", "NAME VALUE", set_parameter, "set a parameter; ompi_info --all lists them"},
     {"wdir,wd", "DIRECTORY", set_directory, "run the program there"},
-    {"bind-to", "WHAT", set_binding, "none, hwthread, core, l1cache to l3cache, numa or socket (default: equal shares)"},
+    {"bind-to", "WHAT", set_binding,
+     "none, hwthread, core, l1cache to l3cache, numa or socket (default: equal shares)"},
     {"timeout", "SECONDS", set_timeout, "end the job after this long, with status 110 (also MPIEXEC_TIMEOUT)"},
     {"oversubscribe", NULL, accept_default, "allow more ranks than cores (the default)"},
     {"allow-run-as-root", NULL, accept_default, "allow root to run jobs (the default)"},
@@ -136,8 +137,8 @@ static int show_help(orte_job_t *job OPAL_UNUSED, char **values OPAL_UNUSED)
     puts("Usage: mpirun [OPTION...] PROGRAM [ARGUMENT...] [: [OPTION...] PROGRAM [ARGUMENT...]]...\n"
          "Starts the ranks of an MPI job. Options take one dash or two.\n");
     for (const option_t *option = options; option < options + OPAL_COUNT_OF(options); option++) {
-        char *form = opal_format("%s%.*s %s", dashes_for(option->names), (int)strcspn(option->names, ","), option->names,
-                                 option->values ? option->values : "");
+        char *form = opal_format("%s%.*s %s", dashes_for(option->names), (int)strcspn(option->names, ","),
+                                 option->names, option->values ? option->values : "");
         printf("  %-22s %s\n", form, option->help);
         free(form);
     }

@@ -107,7 +107,8 @@ static void on_exited(int rank, int status, orte_rank_state_t state)
 
 static void on_vanished(int rank)
 {
-    fail_job(EXIT_FAILURE, SIGTERM, "the MPI program of %s crashed or exited without calling MPI_Finalize", describe(rank));
+    fail_job(EXIT_FAILURE, SIGTERM, "the MPI program of %s crashed or exited without calling MPI_Finalize",
+             describe(rank));
 }
 
 /* A reader that has seen enough, as `head` does, ends any program in silence. */
@@ -179,8 +180,11 @@ static void catch_signals(void)
 
 int mpirun_supervise(const orte_job_t *job)
 {
-    static const orte_events_t events = {.started_mpi = on_started_mpi, .aborted = on_aborted, .exited = on_exited,
-                                         .vanished = on_vanished, .output_failed = on_output_failed,
+    static const orte_events_t events = {.started_mpi = on_started_mpi,
+                                         .aborted = on_aborted,
+                                         .exited = on_exited,
+                                         .vanished = on_vanished,
+                                         .output_failed = on_output_failed,
                                          .finished = on_finished};
     evthread_use_pthreads();
     run.job = job;

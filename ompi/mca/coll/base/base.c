@@ -20,7 +20,8 @@ int ompi_coll_select(void)
         components[i] = *(const ompi_coll_ops_t *)selected[i]->ops;
         complete |= selected[i]->essential;
     }
-    return complete ? OPAL_SUCCESS : opal_fail("no coll component has every collective; is the plug-in mca_coll_tuned.so installed?");
+    return complete ? OPAL_SUCCESS
+                    : opal_fail("no coll component has every collective; is the plug-in mca_coll_tuned.so installed?");
 }
 
 void ompi_coll_detach(ompi_comm_t *comm)

@@ -62,7 +62,8 @@ ompi_data_t ompi_schedule_items(ompi_schedule_t *schedule, int64_t count, ompi_d
         return (ompi_data_t){scratch(schedule, (size_t)count * (size_t)shape->size), count, type};
     /* A user's operation may assign whole structs, padding and all, and expects them aligned. */
     int64_t last, span;
-    int64_t high = shape->resized && shape->ub - shape->true_ub > OPAL_LINE ? shape->true_ub : OPAL_MAX(shape->true_ub, shape->ub);
+    int64_t high =
+        shape->resized && shape->ub - shape->true_ub > OPAL_LINE ? shape->true_ub : OPAL_MAX(shape->true_ub, shape->ub);
     bool overflow = __builtin_mul_overflow(OPAL_MAX(count - 1, 0), ompi_extent(type), &last) || last == INT64_MIN ||
                     __builtin_add_overflow(high - shape->true_lb, last < 0 ? -last : last, &span);
     if (overflow)
@@ -106,8 +107,9 @@ static void copy(ompi_schedule_t *schedule, const ompi_step_t *step)
 {
     ompi_data_copy(step->data, step->from);
     if (OPAL_UNLIKELY(ompi_data_size(step->from) > ompi_data_size(step->data)))
-        record_failure(schedule, ompi_fail(MPI_ERR_TRUNCATE, "this rank sends itself %zu bytes where its arguments allow for %zu",
-                                           ompi_data_size(step->from), ompi_data_size(step->data)));
+        record_failure(schedule,
+                       ompi_fail(MPI_ERR_TRUNCATE, "this rank sends itself %zu bytes where its arguments allow for %zu",
+                                 ompi_data_size(step->from), ompi_data_size(step->data)));
 }
 
 static void advance(ompi_schedule_t *schedule)

@@ -64,7 +64,8 @@ static OPAL_ALWAYS_INLINE int board_meet(board_t *board, uint64_t total)
         const board_flag_t *flag = board_flag(board, rank, meeting);
         if (rank == board->rank)
             continue;
-        OPAL_WAIT_ON_BELL(board->channel, board->bell, atomic_load_explicit(&flag->meeting, memory_order_acquire) == meeting);
+        OPAL_WAIT_ON_BELL(board->channel, board->bell,
+                          atomic_load_explicit(&flag->meeting, memory_order_acquire) == meeting);
         odd = OPAL_UNLIKELY(flag->total != total) ? rank : odd;
     }
     return odd;

@@ -17,9 +17,12 @@ static _Atomic int boards;
 static const mca_param_t params[] = {
     MCA_INT("threshold", &config.calls, "16", .max = CALLS_MAX, .level = 5,
             .help = "Blocking collectives on a communicator before it gets shared memory of its own"),
-    MCA_INT("max_ranks", &config.ranks, "32", .level = 5,
-            .help = "The largest communicator that gets it, unless the node is crowded; each rank reads every other's flag"),
-    MCA_INT("max_communicators", &config.boards, "64", .level = 5, .help = "How many of a rank's communicators may have it"),
+    MCA_INT(
+        "max_ranks", &config.ranks, "32", .level = 5,
+        .help =
+            "The largest communicator that gets it, unless the node is crowded; each rank reads every other's flag"),
+    MCA_INT("max_communicators", &config.boards, "64", .level = 5,
+            .help = "How many of a rank's communicators may have it"),
     {0},
 };
 
@@ -44,9 +47,13 @@ static board_t *open_board(const ompi_comm_t *comm, const opal_ticket_t *ticket)
     if (!base)
         return NULL;
     board_t *board = opal_alloc(1, sizeof *board);
-    *board = (board_t){.rank = comm->rank, .size = comm->size, .bell = (void *)base,
+    *board = (board_t){.rank = comm->rank,
+                       .size = comm->size,
+                       .bell = (void *)base,
                        .flags = (void *)(base + OPAL_BELL_BYTES((size_t)comm->size)),
-                       .panels = base + panels_offset((size_t)comm->size), .bytes = ticket->size, .channel = comm->channel};
+                       .panels = base + panels_offset((size_t)comm->size),
+                       .bytes = ticket->size,
+                       .channel = comm->channel};
     opal_bell_subscribe(board->bell, (uint32_t)comm->size);
     boards++;
     return board;
@@ -63,13 +70,15 @@ static board_t *agree_on_board(ompi_comm_t *comm)
                    (comm->size <= config.ranks || opal_wait_config.crowded);
     size_t size = (size_t)comm->size;
     if (comm->rank == 0 && willing)
-        offer.made = opal_segment_create(panels_offset(size) + 2 * size * BOARD_PANEL_BYTES, &offer.ticket) == OPAL_SUCCESS;
+        offer.made =
+            opal_segment_create(panels_offset(size) + 2 * size * BOARD_PANEL_BYTES, &offer.ticket) == OPAL_SUCCESS;
     int rc = ompi_bcast(&offer, sizeof offer, ompi_predefined_type(MPI_BYTE), 0, comm, NULL);
     if (rc == MPI_SUCCESS && !offer.made)
         return NULL;
     board_t *board = !rc && willing && offer.node == opal_self.node ? open_board(comm, &offer.ticket) : NULL;
     int everyone = board != NULL;
-    rc = ompi_allreduce(MPI_IN_PLACE, &everyone, 1, ompi_predefined_type(MPI_INT), ompi_find((uintptr_t)MPI_MIN, OMPI_KIND_OP), comm, NULL);
+    rc = ompi_allreduce(MPI_IN_PLACE, &everyone, 1, ompi_predefined_type(MPI_INT),
+                        ompi_find((uintptr_t)MPI_MIN, OMPI_KIND_OP), comm, NULL);
     if (comm->rank == 0 && offer.made)
         opal_segment_close(&offer.ticket);
     if (rc == MPI_SUCCESS && everyone)
@@ -91,7 +100,8 @@ static OPAL_NOINLINE bool count_call(ompi_comm_t *comm, void **state)
 
 static bool run(const ompi_coll_t *call, void **state, int *rc)
 {
-    if (OPAL_UNLIKELY((uintptr_t)*state <= (uintptr_t)DECLINED) && (*state == DECLINED || !count_call(call->comm, state)))
+    if (OPAL_UNLIKELY((uintptr_t)*state <= (uintptr_t)DECLINED) &&
+        (*state == DECLINED || !count_call(call->comm, state)))
         return false;
     return board_run(*state, call, rc);
 }

@@ -12,8 +12,9 @@ enum {
 
 static OPAL_COLD int mismatch(const board_t *board, int odd, size_t total)
 {
-    return ompi_fail(MPI_ERR_TRUNCATE, "rank %d gave %" PRIu64 " bytes and this rank %zu, or they called different collectives",
-                     odd, board_flag(board, odd, board->meeting)->total, total);
+    return ompi_fail(MPI_ERR_TRUNCATE,
+                     "rank %d gave %" PRIu64 " bytes and this rank %zu, or they called different collectives", odd,
+                     board_flag(board, odd, board->meeting)->total, total);
 }
 
 static OPAL_ALWAYS_INLINE int meet(board_t *board, size_t total)
@@ -35,7 +36,8 @@ static const char *input_of(const inputs_t *inputs, int rank, size_t offset)
     return (rank == inputs->board->rank ? inputs->mine : board_shown(inputs->board, rank, inputs->shown)) + offset;
 }
 
-/* Combines `width` leaves into `out`, or points at a leaf that needs no combining. `spare` has a tile for each level. */
+/* Combines `width` leaves into `out`, or points at a leaf that needs no combining. `spare` has a tile for each level.
+ */
 static const char *combine(const inputs_t *inputs, ompi_tree_t tree, int leaf, int width, size_t offset, size_t count,
                            char *out, char *spare)
 {
@@ -43,9 +45,11 @@ static const char *combine(const inputs_t *inputs, ompi_tree_t tree, int leaf, i
     if (width == 1 && leaf >= tree.pairs)
         return input_of(inputs, rank, offset);
     char *deeper = spare + 2 * (size_t)TILE_BYTES;
-    const char *left = width == 1 ? input_of(inputs, rank, offset) : combine(inputs, tree, leaf, width / 2, offset, count, spare, deeper);
-    const char *right = width == 1 ? input_of(inputs, rank + 1, offset)
-                                   : combine(inputs, tree, leaf + width / 2, width / 2, offset, count, spare + TILE_BYTES, deeper);
+    const char *left = width == 1 ? input_of(inputs, rank, offset)
+                                  : combine(inputs, tree, leaf, width / 2, offset, count, spare, deeper);
+    const char *right =
+        width == 1 ? input_of(inputs, rank + 1, offset)
+                   : combine(inputs, tree, leaf + width / 2, width / 2, offset, count, spare + TILE_BYTES, deeper);
     inputs->kernel(left, right, out, count);
     return out;
 }
@@ -55,7 +59,8 @@ static OPAL_NOINLINE void combine_tiles(const inputs_t *inputs, size_t from, siz
     alignas(OPAL_LINE) char spare[2 * 10 * TILE_BYTES];
     ompi_tree_t tree = ompi_tree(inputs->board->size);
     for (size_t at = from; at < to; at += TILE_BYTES)
-        combine(inputs, tree, 0, tree.leaves, at, OPAL_MIN(to - at, (size_t)TILE_BYTES) / inputs->item, out + at - from, spare);
+        combine(inputs, tree, 0, tree.leaves, at, OPAL_MIN(to - at, (size_t)TILE_BYTES) / inputs->item, out + at - from,
+                spare);
 }
 
 static OPAL_ALWAYS_INLINE void combine_all(const inputs_t *inputs, size_t from, size_t to, char *out)
@@ -66,10 +71,12 @@ static OPAL_ALWAYS_INLINE void combine_all(const inputs_t *inputs, size_t from, 
         combine_tiles(inputs, from, to, out);
 }
 
-/* Each rank combines one slice of the panel, and shows it at a second meeting. `result` is NULL where none is wanted. */
+/* Each rank combines one slice of the panel, and shows it at a second meeting. `result` is NULL where none is wanted.
+ */
 static int reduce_panel(board_t *board, const inputs_t *inputs, char *result, size_t total)
 {
-    size_t size = inputs->shown, slice = OPAL_ROUND_UP((size + (size_t)board->size - 1) / (size_t)board->size, OPAL_LINE);
+    size_t size = inputs->shown,
+           slice = OPAL_ROUND_UP((size + (size_t)board->size - 1) / (size_t)board->size, OPAL_LINE);
     size_t from = OPAL_MIN((size_t)board->rank * slice, size), to = OPAL_MIN(from + slice, size);
     char *panel = board_to_show(board, size);
     memcpy(panel, inputs->mine, from);
@@ -107,7 +114,8 @@ static OPAL_ALWAYS_INLINE bool reduce(board_t *board, const ompi_coll_t *call, i
 {
     ompi_data_t input = call->send.data;
     size_t total = ompi_data_size(input);
-    inputs_t inputs = {board, ompi_op_kernel(call->op, input.type), (size_t)input.type->shape.size, total, input.buffer};
+    inputs_t inputs = {board, ompi_op_kernel(call->op, input.type), (size_t)input.type->shape.size, total,
+                       input.buffer};
     if (!inputs.kernel || !input.type->dense || !total)
         return false;
     if (total > BOARD_FLAG_BYTES && total * (size_t)(board->size - 1) >= SHARED_WORK) {
@@ -146,7 +154,8 @@ static OPAL_NOINLINE bool bcast(board_t *board, const ompi_coll_t *call, int *rc
 static OPAL_NOINLINE bool exchange(board_t *board, const ompi_coll_t *call, int *rc)
 {
     bool each = call->kind == OMPI_ALLTOALL;
-    size_t block = call->varied ? 0 : ompi_data_size(call->receive.data), shown = each ? (size_t)board->size * block : block;
+    size_t block = call->varied ? 0 : ompi_data_size(call->receive.data),
+           shown = each ? (size_t)board->size * block : block;
     if (!block || block > EXCHANGE_MAX || shown > BOARD_PANEL_BYTES)
         return false;
     ompi_data_t input = call->send.data, result = call->receive.data;
@@ -155,9 +164,11 @@ static OPAL_NOINLINE bool exchange(board_t *board, const ompi_coll_t *call, int 
     opal_cursor_t from = ompi_cursor(input), to = ompi_cursor(result);
     opal_pack(&from, 0, board_to_show(board, shown), OPAL_MIN(shown, from.size));
     if ((*rc = meet(board, shown)) == MPI_SUCCESS && from.size > shown)
-        *rc = ompi_fail(MPI_ERR_TRUNCATE, "this rank sends %zu bytes where its arguments allow for %zu", from.size, shown);
+        *rc = ompi_fail(MPI_ERR_TRUNCATE, "this rank sends %zu bytes where its arguments allow for %zu", from.size,
+                        shown);
     for (int rank = 0; *rc == MPI_SUCCESS && rank < board->size; rank++)
-        opal_unpack(&to, (size_t)rank * block, board_shown(board, rank, shown) + (each ? (size_t)board->rank * block : 0), block);
+        opal_unpack(&to, (size_t)rank * block,
+                    board_shown(board, rank, shown) + (each ? (size_t)board->rank * block : 0), block);
     return true;
 }
 

@@ -73,8 +73,9 @@ static void allgather_by_ring(ompi_schedule_t *schedule, const ompi_coll_t *call
     int rank = schedule->team.rank;
     ompi_schedule_copy(schedule, ompi_block(&call->receive, rank), call->send.data);
     for (int round = 0; round < schedule->team.size - 1; round++)
-        ompi_schedule_swap(schedule, ompi_block(&call->receive, tuned_around(schedule, rank, -round)), tuned_around(schedule, rank, 1),
-                           ompi_block(&call->receive, tuned_around(schedule, rank, -round - 1)), tuned_around(schedule, rank, -1));
+        ompi_schedule_swap(
+            schedule, ompi_block(&call->receive, tuned_around(schedule, rank, -round)), tuned_around(schedule, rank, 1),
+            ompi_block(&call->receive, tuned_around(schedule, rank, -round - 1)), tuned_around(schedule, rank, -1));
 }
 
 void tuned_allgather(ompi_schedule_t *schedule, const ompi_coll_t *call)
@@ -95,7 +96,8 @@ static void select_blocks(ompi_schedule_t *schedule, ompi_data_t packed, ompi_da
     size_t total = (size_t)packed.count;
     for (size_t at = run, done = 0; at < total; at += 2 * run, done += run) {
         size_t length = OPAL_MIN(run, total - at);
-        ompi_data_t in_packed = tuned_part(packed, at, at + length), in_message = tuned_part(message, done, done + length);
+        ompi_data_t in_packed = tuned_part(packed, at, at + length),
+                    in_message = tuned_part(message, done, done + length);
         ompi_schedule_copy(schedule, outward ? in_message : in_packed, outward ? in_packed : in_message);
     }
 }
@@ -113,8 +115,8 @@ static void alltoall_by_doubling(ompi_schedule_t *schedule, const ompi_coll_t *c
         size_t run = (size_t)distance * block, rest = total % (2 * run);
         size_t length = total / (2 * run) * run + (rest > run ? rest - run : 0);
         select_blocks(schedule, packed, out, run, true);
-        ompi_schedule_swap(schedule, tuned_part(out, 0, length), tuned_around(schedule, rank, distance), tuned_part(in, 0, length),
-                           tuned_around(schedule, rank, -distance));
+        ompi_schedule_swap(schedule, tuned_part(out, 0, length), tuned_around(schedule, rank, distance),
+                           tuned_part(in, 0, length), tuned_around(schedule, rank, -distance));
         select_blocks(schedule, packed, in, run, false);
     }
     for (int place = 0; place < size; place++)

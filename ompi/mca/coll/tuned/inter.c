@@ -23,7 +23,8 @@ static void share_locally(ompi_schedule_t *schedule, const ompi_comm_t *comm, om
 static void reduce_and_send(ompi_schedule_t *schedule, const ompi_comm_t *comm, ompi_data_t input, int peer)
 {
     ompi_data_t sum = ompi_schedule_items(schedule, comm->rank == 0 ? input.count : 0, input.type);
-    tuned_reduce(with_local(schedule, comm), &(ompi_coll_t){.kind = OMPI_REDUCE, .send.data = input, .receive.data = sum});
+    tuned_reduce(with_local(schedule, comm),
+                 &(ompi_coll_t){.kind = OMPI_REDUCE, .send.data = input, .receive.data = sum});
     if (comm->rank == 0)
         ompi_schedule_send(with_remote(schedule, comm), sum, peer);
 }
@@ -53,7 +54,8 @@ static void reduce_for_both(ompi_schedule_t *schedule, const ompi_coll_t *call)
         ompi_schedule_receive(with_remote(schedule, comm), whole, 0);
     share_locally(schedule, comm, whole);
     if (call->kind == OMPI_REDUCE_SCATTER)
-        ompi_schedule_copy(schedule, call->receive.data, ompi_slice(whole, tuned_shares_before(call, comm->rank), call->receive.data.count));
+        ompi_schedule_copy(schedule, call->receive.data,
+                           ompi_slice(whole, tuned_shares_before(call, comm->rank), call->receive.data.count));
 }
 
 void tuned_inter(ompi_schedule_t *schedule, const ompi_coll_t *call)

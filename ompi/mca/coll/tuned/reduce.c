@@ -62,7 +62,8 @@ static void combine_whole(reduction_t *r)
     }
 }
 
-/* Rabenseifner's: halves the items at each level, and puts them together on the way back. Says if this rank has them. */
+/* Rabenseifner's: halves the items at each level, and puts them together on the way back. Says if this rank has them.
+ */
 static bool combine_halves(reduction_t *r, int bit, int64_t from, int64_t to)
 {
     if (bit == r->tree.leaves)
@@ -104,7 +105,8 @@ static void reduce(ompi_schedule_t *schedule, ompi_data_t input, ompi_data_t res
         absorb(&r, rank ^ 1, 0, input.count);
     if (tree.leaves == 1)
         ompi_schedule_copy(schedule, result, input);
-    else if (ompi_data_size(input) >= tuned_config.long_vector && input.count >= tree.leaves && (root == EVERYONE || tree.leaves > 2))
+    else if (ompi_data_size(input) >= tuned_config.long_vector && input.count >= tree.leaves &&
+             (root == EVERYONE || tree.leaves > 2))
         combine_halves(&r, 1, 0, input.count);
     else
         combine_whole(&r);
@@ -131,7 +133,8 @@ int64_t tuned_shares_before(const ompi_coll_t *call, int rank)
     return sum;
 }
 
-/* Combines a block from each rank. Every result takes the place of its right operand, so the last block gets the whole. */
+/* Combines a block from each rank. Every result takes the place of its right operand, so the last block gets the whole.
+ */
 static void combine_locally(ompi_schedule_t *schedule, const ompi_blocks_t *blocks)
 {
     ompi_tree_t tree = ompi_tree(schedule->team.size);
@@ -142,7 +145,8 @@ static void combine_locally(ompi_schedule_t *schedule, const ompi_blocks_t *bloc
     for (int width = 1; width < tree.leaves; width *= 2) {
         for (int end = 2 * width; end <= tree.leaves; end += 2 * width) {
             ompi_data_t right = ompi_block(blocks, ompi_tree_rank(tree, end) - 1);
-            ompi_schedule_reduce(schedule, ompi_block(blocks, ompi_tree_rank(tree, end - width) - 1).buffer, right.buffer, right);
+            ompi_schedule_reduce(schedule, ompi_block(blocks, ompi_tree_rank(tree, end - width) - 1).buffer,
+                                 right.buffer, right);
         }
     }
 }
@@ -150,7 +154,8 @@ static void combine_locally(ompi_schedule_t *schedule, const ompi_blocks_t *bloc
 void tuned_reduce_scatter(ompi_schedule_t *schedule, const ompi_coll_t *call)
 {
     int rank = schedule->team.rank, size = schedule->team.size;
-    ompi_data_t result = call->receive.data, input = {call->send.data.buffer, tuned_shares_before(call, size), result.type};
+    ompi_data_t result = call->receive.data,
+                input = {call->send.data.buffer, tuned_shares_before(call, size), result.type};
     ompi_data_t own = ompi_slice(input, tuned_shares_before(call, rank), result.count);
     if (!ompi_data_size(input))
         return;

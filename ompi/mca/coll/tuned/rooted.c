@@ -54,10 +54,12 @@ static void scatter_down(ompi_schedule_t *schedule, node_t node, const packed_t 
 }
 
 /* Sends the places from `first`, which may wrap around, or receives them. */
-static void move_places(ompi_schedule_t *schedule, const packed_t *packed, int first, int64_t count, int peer, bool send)
+static void move_places(ompi_schedule_t *schedule, const packed_t *packed, int first, int64_t count, int peer,
+                        bool send)
 {
     int64_t size = schedule->team.size;
-    (send ? ompi_schedule_send : ompi_schedule_receive)(schedule, places(packed, first, OPAL_MIN(first + count, size)), peer);
+    (send ? ompi_schedule_send : ompi_schedule_receive)(schedule, places(packed, first, OPAL_MIN(first + count, size)),
+                                                        peer);
     if (first + count > size)
         (send ? ompi_schedule_send : ompi_schedule_receive)(schedule, places(packed, 0, first + count - size), peer);
 }
@@ -68,7 +70,8 @@ static void scatter_and_gather(ompi_schedule_t *schedule, ompi_data_t data, int 
     opal_cursor_t cursor = ompi_cursor(data);
     node_t node = binomial(schedule, root);
     int rank = schedule->team.rank, size = schedule->team.size;
-    packed_t packed = {cursor.layout ? ompi_schedule_bytes(schedule, cursor.size) : ompi_bytes(cursor.base, cursor.size),
+    packed_t packed = {cursor.layout ? ompi_schedule_bytes(schedule, cursor.size)
+                                     : ompi_bytes(cursor.base, cursor.size),
                        OPAL_ROUND_UP(cursor.size / (size_t)size + 1, OPAL_LINE), 0};
     if (cursor.layout && rank == root)
         ompi_schedule_copy(schedule, packed.bytes, data);
@@ -77,7 +80,8 @@ static void scatter_and_gather(ompi_schedule_t *schedule, ompi_data_t data, int 
     for (int64_t have = 1; have < size; have *= 2) {
         int64_t count = OPAL_MIN(have, size - have);
         if (rank != root)
-            move_places(schedule, &packed, tuned_around(schedule, node.place, have), count, tuned_around(schedule, rank, have), false);
+            move_places(schedule, &packed, tuned_around(schedule, node.place, have), count,
+                        tuned_around(schedule, rank, have), false);
         if (tuned_around(schedule, rank, -have) != root)
             move_places(schedule, &packed, node.place, count, tuned_around(schedule, rank, -have), true);
         ompi_schedule_wait(schedule);
@@ -146,7 +150,8 @@ void tuned_gather(ompi_schedule_t *schedule, const ompi_coll_t *call)
     packed_t packed = subtree(schedule, node, block);
     ompi_schedule_copy(schedule, places(&packed, node.place, node.place + 1), call->send.data);
     for (int64_t span = 1; node.place + span < node.end; span *= 2)
-        ompi_schedule_receive(schedule, places(&packed, node.place + span, node.place + 2 * span), tuned_around(schedule, rank, span));
+        ompi_schedule_receive(schedule, places(&packed, node.place + span, node.place + 2 * span),
+                              tuned_around(schedule, rank, span));
     ompi_schedule_wait(schedule);
     if (rank == root) {
         ompi_schedule_copy(schedule, tuned_blocks(&call->receive, root, size - root), places(&packed, 0, size - root));

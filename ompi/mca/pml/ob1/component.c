@@ -39,9 +39,19 @@ static void start(void)
 }
 
 static const ompi_pml_t ops = {
-    .send = ob1_send, .recv = ob1_recv, .isend = ob1_isend, .irecv = ob1_irecv, .is_flushed = ob1_is_flushed,
-    .attach = ob1_attach, .detach = ob1_detach, .try_send = ob1_try_send, .send_request = ob1_send_request,
-    .recv_request = ob1_recv_request, .probe = ob1_probe, .recv_message = ob1_recv_message, .start = start,
+    .send = ob1_send,
+    .recv = ob1_recv,
+    .isend = ob1_isend,
+    .irecv = ob1_irecv,
+    .is_flushed = ob1_is_flushed,
+    .attach = ob1_attach,
+    .detach = ob1_detach,
+    .try_send = ob1_try_send,
+    .send_request = ob1_send_request,
+    .recv_request = ob1_recv_request,
+    .probe = ob1_probe,
+    .recv_message = ob1_recv_message,
+    .start = start,
 };
 
 MCA_COMPONENT(pml, ob1, .help = "Matching and protocols over the btl transports", .priority = 20, .essential = true,

@@ -13,8 +13,10 @@ enum {
 static bool read_range(ob1_request_t *request, size_t offset, size_t length)
 {
     const opal_endpoint_t *endpoint = request->peer->endpoint;
-    char *bounce = request->data.layout ? malloc(length) : NULL, *to = request->data.layout ? bounce : request->data.base + offset;
-    request->readable = request->readable && to && endpoint->route->read(endpoint->link, to, request->offer.address + offset, length);
+    char *bounce = request->data.layout ? malloc(length) : NULL,
+         *to = request->data.layout ? bounce : request->data.base + offset;
+    request->readable =
+        request->readable && to && endpoint->route->read(endpoint->link, to, request->offer.address + offset, length);
     if (request->readable && bounce)
         opal_unpack(&request->data, offset, bounce, length);
     free(bounce);
@@ -45,10 +47,12 @@ static void grant(ob1_request_t *request)
         peer->quiet_since = 0;
     request->serial = peer->serials++;
     opal_list_append(&peer->granted, &request->entry.link);
-    const uint64_t words[OB1_GRANT_WORDS] = {
-        [OB1_GRANT_OFFSET] = request->moved, [OB1_GRANT_WAY] = request->way, [OB1_GRANT_PERMIT] = request->permit,
-        [OB1_GRANT_ADDRESS] = request->permit ? (uintptr_t)request->data.base : 0};
-    ob1_send_words(peer, OB1_GRANT, ob1_pair(request->offer.send, request->serial), request->length, words, OB1_GRANT_WORDS);
+    const uint64_t words[OB1_GRANT_WORDS] = {[OB1_GRANT_OFFSET] = request->moved,
+                                             [OB1_GRANT_WAY] = request->way,
+                                             [OB1_GRANT_PERMIT] = request->permit,
+                                             [OB1_GRANT_ADDRESS] = request->permit ? (uintptr_t)request->data.base : 0};
+    ob1_send_words(peer, OB1_GRANT, ob1_pair(request->offer.send, request->serial), request->length, words,
+                   OB1_GRANT_WORDS);
     opal_task_schedule(peer->endpoint->channel, &peer->task);
 }
 

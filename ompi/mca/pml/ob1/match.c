@@ -51,7 +51,8 @@ void ob1_queue_unhash_entry(ob1_queue_t *queue, ob1_entry_t *entry)
 
 static bool suits(const ob1_queue_t *queue, const ob1_entry_t *entry, int source, int tag)
 {
-    return queue->keys == 1 ? ob1_matches(entry->source, entry->tag, source, tag) : ob1_matches(source, tag, entry->source, entry->tag);
+    return queue->keys == 1 ? ob1_matches(entry->source, entry->tag, source, tag)
+                            : ob1_matches(source, tag, entry->source, entry->tag);
 }
 
 static ob1_entry_t *first_in(const ob1_queue_t *queue, const opal_link_t *list, int key, int source, int tag)
@@ -69,7 +70,8 @@ static ob1_entry_t *hashed_receive(const ob1_queue_t *queue, int source, int tag
 {
     ob1_entry_t *oldest = NULL;
     for (int wild = 0; wild < 4; wild++) {
-        const opal_link_t *list = bucket(queue, OB1_KEY_EXACT, wild & 1 ? MPI_ANY_SOURCE : source, wild & 2 ? MPI_ANY_TAG : tag);
+        const opal_link_t *list =
+            bucket(queue, OB1_KEY_EXACT, wild & 1 ? MPI_ANY_SOURCE : source, wild & 2 ? MPI_ANY_TAG : tag);
         ob1_entry_t *entry = first_in(queue, list, OB1_KEY_EXACT, source, tag);
         if (entry && (!oldest || entry->order < oldest->order))
             oldest = entry;

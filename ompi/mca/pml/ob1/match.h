@@ -64,7 +64,8 @@ static inline ob1_entry_t *ob1_find_receive(ob1_queue_t *posted, int source, int
     ob1_entry_t *first = OPAL_CONTAINER_OF(posted->entries.next, ob1_entry_t, link);
     if (opal_list_empty(&posted->entries))
         return NULL;
-    return OPAL_LIKELY(ob1_matches(first->source, first->tag, source, tag)) ? first : ob1_queue_search(posted, source, tag);
+    return OPAL_LIKELY(ob1_matches(first->source, first->tag, source, tag)) ? first
+                                                                            : ob1_queue_search(posted, source, tag);
 }
 
 /* The oldest message that this receive wants, or NULL. */

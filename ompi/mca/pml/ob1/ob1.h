@@ -77,9 +77,9 @@ struct ob1_request {
     ompi_request_t base;
     opal_cursor_t data;
     ompi_datatype_t *type; /* held while the data has a layout */
-    bool blocking; /* its thread waits for nothing else */
-    bool synchronous; /* of a send */
-    bool readable;    /* of a receive: it may fetch the data itself */
+    bool blocking;         /* its thread waits for nothing else */
+    bool synchronous;      /* of a send */
+    bool readable;         /* of a receive: it may fetch the data itself */
     enum { OB1_QUEUED, OB1_PUSHING, OB1_OFFERED, OB1_STREAMING, OB1_SENT, OB1_POSTED, OB1_MATCHED } state;
     ob1_entry_t entry; /* the peer and tag asked for; its link also serves the peer's lists */
     ob1_peer_t *peer;
@@ -144,7 +144,8 @@ ob1_peer_t *ob1_peer_of_rank(ompi_comm_t *comm, int rank);
 /* Sends what is waiting, as far as there is room, and leaves the rest to the peer's task. */
 bool ob1_pump(ob1_peer_t *peer);
 /* Never fails: the packet waits for room if it must. */
-void ob1_send_words(ob1_peer_t *peer, unsigned kind, uint64_t first, uint64_t second, const uint64_t *words, size_t count);
+void ob1_send_words(ob1_peer_t *peer, unsigned kind, uint64_t first, uint64_t second, const uint64_t *words,
+                    size_t count);
 bool ob1_is_flushed(void);
 
 static inline void ob1_send_control(ob1_peer_t *peer, unsigned kind, uint64_t first, uint64_t second)
@@ -163,7 +164,8 @@ void ob1_request_release(ompi_request_t *request);
 void ob1_request_explain(const ompi_request_t *request);
 
 /* From a pool that is not empty. It has no data yet. */
-static OPAL_ALWAYS_INLINE ob1_request_t *ob1_request_take(const ompi_request_ops_t *ops, int rank, int tag, ompi_comm_t *comm)
+static OPAL_ALWAYS_INLINE ob1_request_t *ob1_request_take(const ompi_request_ops_t *ops, int rank, int tag,
+                                                          ompi_comm_t *comm)
 {
     ob1_lane_t *lane = ob1_lane(comm->channel);
     ob1_request_t *request = lane->free_requests;
@@ -179,8 +181,8 @@ static OPAL_ALWAYS_INLINE ob1_request_t *ob1_request_take(const ompi_request_ops
     return request;
 }
 
-static OPAL_ALWAYS_INLINE ob1_request_t *ob1_request_new(const ompi_request_ops_t *ops, const ompi_data_t *data, int rank,
-                                                         int tag, ompi_comm_t *comm)
+static OPAL_ALWAYS_INLINE ob1_request_t *ob1_request_new(const ompi_request_ops_t *ops, const ompi_data_t *data,
+                                                         int rank, int tag, ompi_comm_t *comm)
 {
     if (OPAL_UNLIKELY(!ob1_lane(comm->channel)->free_requests))
         ob1_lane(comm->channel)->free_requests = ob1_requests_grow(comm->channel);
@@ -204,8 +206,10 @@ void ob1_send_finish(ob1_request_t *request, int error);
 opal_packet_handler_t ob1_on_grant, ob1_on_done, ob1_on_credit, ob1_on_cancelled;
 
 /* receive.c */
-int ob1_recv(void *buffer, int64_t count, ompi_datatype_t *type, int source, int tag, ompi_comm_t *comm, MPI_Status *status);
-int ob1_irecv(void *buffer, int64_t count, ompi_datatype_t *type, int source, int tag, ompi_comm_t *comm, ompi_request_t **request);
+int ob1_recv(void *buffer, int64_t count, ompi_datatype_t *type, int source, int tag, ompi_comm_t *comm,
+             MPI_Status *status);
+int ob1_irecv(void *buffer, int64_t count, ompi_datatype_t *type, int source, int tag, ompi_comm_t *comm,
+              ompi_request_t **request);
 ompi_request_t *ob1_recv_request(const ompi_data_t *data, int source, int tag, ompi_comm_t *comm);
 bool ob1_probe(int source, int tag, ompi_comm_t *comm, MPI_Status *status, ompi_message_t **taken);
 ompi_request_t *ob1_recv_message(const ompi_data_t *data, ompi_message_t *message);

@@ -10,7 +10,8 @@ typedef struct {
 
 static bool send_control(opal_endpoint_t *endpoint, const control_t *control)
 {
-    return endpoint->send(endpoint->link, control->first, control->second, control->words, control->length, control->kind);
+    return endpoint->send(endpoint->link, control->first, control->second, control->words, control->length,
+                          control->kind);
 }
 
 static bool send_controls(ob1_peer_t *peer, bool discard)
@@ -115,7 +116,8 @@ ob1_peer_t *ob1_peer_of_rank(ompi_comm_t *comm, int rank)
     return comm->pml_peers[rank];
 }
 
-void ob1_send_words(ob1_peer_t *peer, unsigned kind, uint64_t first, uint64_t second, const uint64_t *words, size_t count)
+void ob1_send_words(ob1_peer_t *peer, unsigned kind, uint64_t first, uint64_t second, const uint64_t *words,
+                    size_t count)
 {
     control_t packet = {.kind = kind, .first = first, .second = second, .length = count * sizeof *words};
     for (size_t i = 0; i < count; i++)

@@ -84,7 +84,8 @@ static ob1_message_t *keep(ob1_context_t *context, ob1_peer_t *peer, uint64_t en
     return message;
 }
 
-static OPAL_NOINLINE bool keep_eager(ob1_context_t *context, ob1_peer_t *peer, uint64_t envelope, const void *payload, size_t length)
+static OPAL_NOINLINE bool keep_eager(ob1_context_t *context, ob1_peer_t *peer, uint64_t envelope, const void *payload,
+                                     size_t length)
 {
     ob1_message_t *message = keep(context, peer, envelope, &(ob1_offer_t){.size = length, .flags = OB1_PUSHED});
     opal_copy(message->payload, payload, message->arrived = length);
@@ -100,13 +101,15 @@ static OPAL_ALWAYS_INLINE ob1_request_t *match(ob1_context_t *context, uint64_t 
     return OPAL_CONTAINER_OF(entry, ob1_request_t, entry);
 }
 
-static OPAL_NOINLINE bool take_eager(opal_endpoint_t *from, uint64_t first, uint64_t second, const void *payload, size_t length)
+static OPAL_NOINLINE bool take_eager(opal_endpoint_t *from, uint64_t first, uint64_t second, const void *payload,
+                                     size_t length)
 {
     ob1_context_t *context = context_of(from, first);
     ob1_request_t *request = match(context, second);
     if (OPAL_UNLIKELY(!request))
         return keep_eager(context, ob1_peer(from), second, payload, length);
-    opal_unpack(&request->data, 0, payload, record_match(request, (int)(uint32_t)second, (int)(uint32_t)(second >> 32), length));
+    opal_unpack(&request->data, 0, payload,
+                record_match(request, (int)(uint32_t)second, (int)(uint32_t)(second >> 32), length));
     owe(ob1_peer(from), length + OB1_ENVELOPE_BYTES);
     return complete(request);
 }
@@ -116,8 +119,8 @@ bool ob1_on_eager(opal_endpoint_t *from, uint64_t first, uint64_t second, const 
 {
     ob1_context_t *context = ob1_lane(from->channel)->latest;
     ob1_peer_t *peer = from->pml_state;
-    if (OPAL_UNLIKELY(!context || context->id != first || !peer || length > OPAL_COPY_SHORT_MAX || context->posted.buckets ||
-                      opal_list_empty(&context->posted.entries)))
+    if (OPAL_UNLIKELY(!context || context->id != first || !peer || length > OPAL_COPY_SHORT_MAX ||
+                      context->posted.buckets || opal_list_empty(&context->posted.entries)))
         return take_eager(from, first, second, payload, length);
     ob1_request_t *request = ob1_first(&context->posted.entries);
     int source = (int)(uint32_t)second, tag = (int)(uint32_t)(second >> 32);
@@ -130,7 +133,8 @@ bool ob1_on_eager(opal_endpoint_t *from, uint64_t first, uint64_t second, const 
     return complete(request);
 }
 
-bool ob1_on_offer(opal_endpoint_t *from, uint64_t first, uint64_t second, const void *payload, size_t length OPAL_UNUSED)
+bool ob1_on_offer(opal_endpoint_t *from, uint64_t first, uint64_t second, const void *payload,
+                  size_t length OPAL_UNUSED)
 {
     uint64_t wire[4];
     memcpy(wire, payload, sizeof wire);
@@ -143,11 +147,13 @@ bool ob1_on_offer(opal_endpoint_t *from, uint64_t first, uint64_t second, const 
         peer->pushed_message = offer.flags & OB1_PUSHED && offer.size ? message : NULL;
         return false;
     }
-    bool awaited = take_offer(request, peer, &(ob1_entry_t){.source = (int)(uint32_t)second, .tag = (int)(uint32_t)(second >> 32)}, &offer);
+    bool awaited = take_offer(
+        request, peer, &(ob1_entry_t){.source = (int)(uint32_t)second, .tag = (int)(uint32_t)(second >> 32)}, &offer);
     return offer.flags & OB1_PUSHED ? take_pushed(request, NULL, 0) : awaited;
 }
 
-bool ob1_on_push(opal_endpoint_t *from, uint64_t first OPAL_UNUSED, uint64_t second OPAL_UNUSED, const void *payload, size_t length)
+bool ob1_on_push(opal_endpoint_t *from, uint64_t first OPAL_UNUSED, uint64_t second OPAL_UNUSED, const void *payload,
+                 size_t length)
 {
     ob1_peer_t *peer = ob1_peer(from);
     ob1_message_t *message = peer->pushed_message;
@@ -176,7 +182,8 @@ static void take_message(ob1_request_t *request, ob1_message_t *message)
 }
 
 /* A message that is still arriving cannot be cancelled, and its send simply completes. */
-bool ob1_on_cancel(opal_endpoint_t *from, uint64_t first, uint64_t second, const void *payload OPAL_UNUSED, size_t length OPAL_UNUSED)
+bool ob1_on_cancel(opal_endpoint_t *from, uint64_t first, uint64_t second, const void *payload OPAL_UNUSED,
+                   size_t length OPAL_UNUSED)
 {
     ob1_peer_t *peer = ob1_peer(from);
     ob1_queue_t *unexpected = &context_of(from, first)->unexpected;
@@ -241,7 +248,8 @@ ompi_request_t *ob1_recv_request(const ompi_data_t *data, int source, int tag, o
     return &ob1_request_new(&ops, data, source, tag, comm)->base;
 }
 
-static OPAL_NOINLINE int irecv_anyhow(void *buffer, int64_t count, ompi_datatype_t *type, int source, int tag, ompi_comm_t *comm, ompi_request_t **request)
+static OPAL_NOINLINE int irecv_anyhow(void *buffer, int64_t count, ompi_datatype_t *type, int source, int tag,
+                                      ompi_comm_t *comm, ompi_request_t **request)
 {
     opal_channel_t *channel = comm->channel;
     opal_lock(&channel->lock);
@@ -253,13 +261,15 @@ static OPAL_NOINLINE int irecv_anyhow(void *buffer, int64_t count, ompi_datatype
 }
 
 /* As with ob1_on_eager, the usual case makes no call. */
-int ob1_irecv(void *buffer, int64_t count, ompi_datatype_t *type, int source, int tag, ompi_comm_t *comm, ompi_request_t **request)
+int ob1_irecv(void *buffer, int64_t count, ompi_datatype_t *type, int source, int tag, ompi_comm_t *comm,
+              ompi_request_t **request)
 {
     opal_lock_t *lock = &comm->channel->lock;
     if (OPAL_UNLIKELY(!type->dense || source == MPI_PROC_NULL || !opal_lock_by_bias(lock)))
         return irecv_anyhow(buffer, count, type, source, tag, comm, request);
     ob1_context_t *context = comm->pml_state;
-    if (OPAL_UNLIKELY(!ob1_lane(comm->channel)->free_requests || context->posted.buckets || !opal_list_empty(&context->unexpected.entries))) {
+    if (OPAL_UNLIKELY(!ob1_lane(comm->channel)->free_requests || context->posted.buckets ||
+                      !opal_list_empty(&context->unexpected.entries))) {
         opal_unlock_by_bias(lock);
         return irecv_anyhow(buffer, count, type, source, tag, comm, request);
     }
@@ -275,7 +285,8 @@ int ob1_irecv(void *buffer, int64_t count, ompi_datatype_t *type, int source, in
 }
 
 /* The request lives on the stack, with only the fields that a receive reads. */
-int ob1_recv(void *buffer, int64_t count, ompi_datatype_t *type, int source, int tag, ompi_comm_t *comm, MPI_Status *status)
+int ob1_recv(void *buffer, int64_t count, ompi_datatype_t *type, int source, int tag, ompi_comm_t *comm,
+             MPI_Status *status)
 {
     opal_channel_t *channel = comm->channel;
     ob1_request_t request;

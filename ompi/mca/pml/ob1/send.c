@@ -2,8 +2,8 @@
 
 enum { FRAGMENT_MIN = 4096, FRAGMENTS_WANTED = 8 };
 
-static bool send_piece(opal_endpoint_t *endpoint, const opal_cursor_t *data, size_t offset, size_t length, uint64_t first,
-                       uint64_t second, unsigned kind, bool uncached)
+static bool send_piece(opal_endpoint_t *endpoint, const opal_cursor_t *data, size_t offset, size_t length,
+                       uint64_t first, uint64_t second, unsigned kind, bool uncached)
 {
     void *room = endpoint->route->reserve(endpoint->link, length);
     if (room) {
@@ -22,8 +22,8 @@ static inline bool can_afford(const ob1_peer_t *peer, size_t size)
 }
 
 /* The short way: no request, and one call into the transport. */
-static OPAL_ALWAYS_INLINE bool send_at_once(const void *buffer, int64_t count, const ompi_datatype_t *type, int dest, int tag,
-                                            ompi_comm_t *comm)
+static OPAL_ALWAYS_INLINE bool send_at_once(const void *buffer, int64_t count, const ompi_datatype_t *type, int dest,
+                                            int tag, ompi_comm_t *comm)
 {
     size_t size = (size_t)count * (size_t)type->shape.size;
     ob1_peer_t *peer = dest >= 0 ? comm->pml_peers[dest] : NULL;
@@ -66,9 +66,10 @@ static bool send_next_piece(ob1_request_t *request, unsigned kind)
 {
     opal_endpoint_t *endpoint = request->peer->endpoint;
     size_t piece = OPAL_ROUND_UP(request->length / FRAGMENTS_WANTED + 1, FRAGMENT_MIN);
-    piece = OPAL_MIN(OPAL_MIN(piece, ob1_config.fragment), OPAL_MIN(endpoint->route->max_payload, request->length - request->moved));
+    piece = OPAL_MIN(OPAL_MIN(piece, ob1_config.fragment),
+                     OPAL_MIN(endpoint->route->max_payload, request->length - request->moved));
     if (!send_piece(endpoint, &request->data, request->moved, piece, request->serial, 0, kind,
- request->way == OB1_WAY_UNCACHED))
+                    request->way == OB1_WAY_UNCACHED))
         return false;
     request->moved += piece;
     return true;
@@ -84,7 +85,8 @@ static bool send_envelope(ob1_request_t *request)
     uint64_t envelope = ob1_pair((uint32_t)comm->rank, (uint32_t)request->entry.tag);
     /* Within a node an answer comes at once, unless the receiver has to wait for a processor. */
     bool quick_answer = endpoint->route->permit && !opal_wait_config.crowded;
-    bool unasked = size <= (quick_answer ? ob1_config.node_eager_limit : ob1_config.eager_limit) && can_afford(peer, size);
+    bool unasked =
+        size <= (quick_answer ? ob1_config.node_eager_limit : ob1_config.eager_limit) && can_afford(peer, size);
     if (unasked && size <= ob1_config.packet_limit && !request->synchronous) {
         if (!send_piece(endpoint, &request->data, 0, size, comm->context, envelope, OB1_EAGER, false))
             return false;
@@ -92,7 +94,8 @@ static bool send_envelope(ob1_request_t *request)
         ob1_send_finish(request, MPI_SUCCESS);
         return true;
     }
-    request->offer = (ob1_offer_t){.size = size, .send = request->base.object.handle,
+    request->offer = (ob1_offer_t){.size = size,
+                                   .send = request->base.object.handle,
                                    .address = unasked || request->data.layout ? 0 : (uintptr_t)request->data.base,
                                    .flags = (unasked ? OB1_PUSHED : 0) | (request->synchronous ? OB1_SYNCHRONOUS : 0)};
     uint64_t wire[] = {opal_wire64(size), opal_wire64(request->offer.address), opal_wire64(request->offer.send),
@@ -153,7 +156,8 @@ static ob1_request_t *offered(uint64_t handle)
     return (ob1_request_t *)ompi_object_at((uint32_t)handle);
 }
 
-bool ob1_on_grant(opal_endpoint_t *from, uint64_t first, uint64_t second, const void *payload, size_t length OPAL_UNUSED)
+bool ob1_on_grant(opal_endpoint_t *from, uint64_t first, uint64_t second, const void *payload,
+                  size_t length OPAL_UNUSED)
 {
     const uint64_t *words = payload;
     ob1_request_t *request = offered(first);
@@ -210,7 +214,8 @@ static void start(ompi_request_t *base)
         opal_wake(); /* another thread's send may have gone too */
 }
 
-/* A send whose envelope has gone is cancelled only if the receiver finds it unmatched, which it must be in MPI to do. */
+/* A send whose envelope has gone is cancelled only if the receiver finds it unmatched, which it must be in MPI to do.
+ */
 static int cancel(ompi_request_t *base)
 {
     ob1_request_t *request = (ob1_request_t *)base;
@@ -237,7 +242,8 @@ ompi_request_t *ob1_send_request(const ompi_data_t *data, int dest, int tag, boo
 }
 
 /* Entered with the lock, which it drops. */
-static OPAL_NOINLINE ompi_request_t *send_by_request(ompi_data_t data, int dest, int tag, ompi_comm_t *comm, bool blocking)
+static OPAL_NOINLINE ompi_request_t *send_by_request(ompi_data_t data, int dest, int tag, ompi_comm_t *comm,
+                                                     bool blocking)
 {
     opal_channel_t *channel = comm->channel;
     /* A rank that only sends would never see the credit that has come back. */
@@ -255,7 +261,8 @@ int ob1_send(const void *buffer, int64_t count, ompi_datatype_t *type, int dest,
     opal_channel_t *channel = comm->channel;
     opal_lock(&channel->lock);
     if (!send_at_once(buffer, count, type, dest, tag, comm))
-        return ompi_request_await(send_by_request((ompi_data_t){(void *)buffer, count, type}, dest, tag, comm, true), NULL);
+        return ompi_request_await(send_by_request((ompi_data_t){(void *)buffer, count, type}, dest, tag, comm, true),
+                                  NULL);
     opal_unlock(&channel->lock);
     return MPI_SUCCESS;
 }

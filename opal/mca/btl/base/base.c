@@ -76,7 +76,8 @@ static void settle(void *argument)
 {
     arrival_t *arrival = argument;
     opal_proc_t *proc = arrival->proc;
-    opal_record_error("%s", *declined ? declined : "none of the selected transports serves it; check the btl parameter");
+    opal_record_error("%s",
+                      *declined ? declined : "none of the selected transports serves it; check the btl parameter");
     proc->btl = arrival->failure ? NULL : choose_transport(proc, arrival->card, arrival->length);
     if (!proc->btl)
         proc->failure = arrival->failure ? arrival->failure : opal_strdup(opal_last_error());

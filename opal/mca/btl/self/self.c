@@ -28,7 +28,8 @@ static bool deliver(opal_task_t *task, bool drowsy OPAL_UNUSED)
         packet_t *packet = OPAL_CONTAINER_OF(loop->packets.next, packet_t, link);
         opal_list_remove(&packet->link);
         loop->queued_bytes -= sizeof *packet + packet->length;
-        opal_packet_handlers[packet->kind](loop->endpoint, packet->first, packet->second, packet->payload, packet->length);
+        opal_packet_handlers[packet->kind](loop->endpoint, packet->first, packet->second, packet->payload,
+                                           packet->length);
         free(packet);
     }
     opal_task_cancel(task);
@@ -78,8 +79,12 @@ static bool self_read(void *link OPAL_UNUSED, void *to, uint64_t from, size_t le
     return true;
 }
 
-static const opal_route_t route = {.send = self_send, .reserve = self_reserve, .commit = self_commit,
-                                   .await_room = self_await_room, .read = self_read, .reading_is_best = true,
+static const opal_route_t route = {.send = self_send,
+                                   .reserve = self_reserve,
+                                   .commit = self_commit,
+                                   .await_room = self_await_room,
+                                   .read = self_read,
+                                   .reading_is_best = true,
                                    .max_payload = 64 * OPAL_KIB};
 
 static int self_start(void *card OPAL_UNUSED, size_t *length)

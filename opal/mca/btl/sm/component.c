@@ -22,8 +22,10 @@ static const mca_param_t params[] = {
             .help = "How many peers may have a ring of their own to this rank; the others share one queue"),
     MCA_INT("fbox_threshold", &sm_config.ring_threshold, "16", .level = 5,
             .help = "Packets that a peer sends through the shared queue before it takes a ring"),
-    MCA_SIZE("wide_ring", &sm_config.wide_bytes, "0", .max = 64 << 20, .level = 6,
-             .help = "Room for long messages in each of a rank's first six rings; 0 is twice a core's second cache, up to 2m"),
+    MCA_SIZE(
+        "wide_ring", &sm_config.wide_bytes, "0", .max = 64 << 20, .level = 6,
+        .help =
+            "Room for long messages in each of a rank's first six rings; 0 is twice a core's second cache, up to 2m"),
     MCA_CHOICE("single_copy_mechanism", &sm_config.single_copy, "cma", "cma,none,emulated,xpmem,knem", .level = 3,
                .help = "Whether long messages may go by the kernel's copy: "
                        "none and emulated forbid it, and the rest mean cma"),
@@ -66,7 +68,8 @@ static bool can_read(const card_t *card)
 {
     uint64_t cookie = 0;
     return sm_config.single_copy != SINGLE_COPY_NONE && sm_config.single_copy != SINGLE_COPY_EMULATED &&
-           opal_kernel_read(card->ticket.pid, &cookie, card->cookie_address, sizeof cookie) && cookie == card->ticket.cookie;
+           opal_kernel_read(card->ticket.pid, &cookie, card->cookie_address, sizeof cookie) &&
+           cookie == card->ticket.cookie;
 }
 
 static bool sm_reach(opal_proc_t *proc, bool same_node, const void *bytes, size_t length)
@@ -83,8 +86,11 @@ static bool sm_reach(opal_proc_t *proc, bool same_node, const void *bytes, size_
     return true;
 }
 
-static const opal_btl_t ops = {.start = sm_start, .open_channel = sm_receiver_open, .reach = sm_reach,
-                               .bind = sm_sender_bind, .shares_memory = true};
+static const opal_btl_t ops = {.start = sm_start,
+                               .open_channel = sm_receiver_open,
+                               .reach = sm_reach,
+                               .bind = sm_sender_bind,
+                               .shares_memory = true};
 
 MCA_COMPONENT(btl, sm, .help = "Shared memory, within a node", .alias = "vader", .priority = 90, .params = params,
               .ops = &ops);

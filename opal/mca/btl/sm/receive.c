@@ -24,7 +24,8 @@ static OPAL_COLD void take_note(inbox_t *inbox, unsigned kind, size_t writer, ui
     if (kind == SM_PACKET_MOVED) {
         inbox->readers[inbox->reader_count++] =
             (reader_t){.ring = sm_ring_at(inbox->header, sm_ring_offset(inbox->header->wide_bytes, word)),
-.area = sm_ring_area(inbox->header->wide_bytes, word), .sender = inbox->queue_writers[writer]};
+                       .area = sm_ring_area(inbox->header->wide_bytes, word),
+                       .sender = inbox->queue_writers[writer]};
         return;
     }
     if (writer >= inbox->writer_capacity) {
@@ -52,12 +53,15 @@ static OPAL_NOINLINE bool deliver(inbox_t *inbox, reader_t *reader, const sm_slo
 {
     unsigned kind = (uint8_t)(control >> 8);
     size_t length = control >> 16 & 0xffffff, writer = control >> 40;
-    const char *payload = length <= SM_SLOT_PAYLOAD ? slot->payload : reader->ring->data + sm_place_payload(&reader->taken, length, reader->area);
+    const char *payload = length <= SM_SLOT_PAYLOAD
+                              ? slot->payload
+                              : reader->ring->data + sm_place_payload(&reader->taken, length, reader->area);
     bool awaited = false;
     if (OPAL_UNLIKELY(kind < OPAL_PACKET_PML))
         take_note(inbox, kind, writer, slot->first);
     else
-        awaited = opal_packet_handlers[kind](writer ? inbox->queue_writers[writer] : reader->sender, slot->first, slot->second, payload, length);
+        awaited = opal_packet_handlers[kind](writer ? inbox->queue_writers[writer] : reader->sender, slot->first,
+                                             slot->second, payload, length);
     report_if_due(reader);
     return awaited;
 }
@@ -70,7 +74,8 @@ static OPAL_NOINLINE void drain(inbox_t *inbox, reader_t *reader, uint64_t contr
     do {
         const sm_slot_t *slot = &reader->ring->slots[reader->taken.slots++ % SM_SLOTS];
         if (OPAL_LIKELY(control >> 16 <= SM_SLOT_PAYLOAD)) /* short, and with no writer's number: from a private ring */
-            awaited = opal_packet_handlers[(uint8_t)(control >> 8)](reader->sender, slot->first, slot->second, slot->payload, control >> 16);
+            awaited = opal_packet_handlers[(uint8_t)(control >> 8)](reader->sender, slot->first, slot->second,
+                                                                    slot->payload, control >> 16);
         else
             awaited = deliver(inbox, reader, slot, control);
     } while (!awaited && reader->taken.slots != end && peek(reader, &control));
@@ -99,6 +104,7 @@ void sm_receiver_open(opal_channel_t *channel)
     inbox->task.poll = poll_inbox;
     inbox->channel = channel;
     inbox->header = sm_own_header;
-    inbox->readers[inbox->reader_count++] = (reader_t){.ring = sm_ring_at(sm_own_header, SM_QUEUE_OFFSET(channel->index)), .area = SM_NARROW_BYTES};
+    inbox->readers[inbox->reader_count++] =
+        (reader_t){.ring = sm_ring_at(sm_own_header, SM_QUEUE_OFFSET(channel->index)), .area = SM_NARROW_BYTES};
     opal_task_schedule(channel, &inbox->task);
 }

@@ -86,12 +86,14 @@ static inline bool sm_fits(sm_position_t end, sm_position_t taken, uint32_t area
     return end.slots - taken.slots <= SM_SLOTS && end.bytes - taken.bytes <= area;
 }
 
-static OPAL_ALWAYS_INLINE bool sm_ring_claim(sm_ring_t *ring, sm_writer_t *writer, uint32_t area, size_t length, sm_claim_t *claim)
+static OPAL_ALWAYS_INLINE bool sm_ring_claim(sm_ring_t *ring, sm_writer_t *writer, uint32_t area, size_t length,
+                                             sm_claim_t *claim)
 {
     sm_position_t end = writer->claimed;
     claim->slot = &ring->slots[end.slots % SM_SLOTS];
     claim->control = sm_stamp(end.slots++) | (uint64_t)length << 16;
-    claim->payload = length <= SM_SLOT_PAYLOAD ? claim->slot->payload : ring->data + sm_place_payload(&end, length, area);
+    claim->payload =
+        length <= SM_SLOT_PAYLOAD ? claim->slot->payload : ring->data + sm_place_payload(&end, length, area);
     if (OPAL_UNLIKELY(!sm_fits(end, writer->taken_seen, area))) {
         /* Pairs with the release in sm_ring_report: the reader has finished with what we are about to overwrite. */
         uint64_t taken = atomic_load_explicit(&ring->taken, memory_order_acquire);

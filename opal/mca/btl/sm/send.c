@@ -56,7 +56,9 @@ static uint64_t sm_permit(void *state)
     static _Atomic uint64_t issued;
     uint64_t permit = ++issued, none = 0;
     return ((link_t *)state)->peer->readable &&
-           atomic_compare_exchange_strong(&sm_own_header->permits[permit % SM_PERMITS], &none, permit) ? permit : 0;
+                   atomic_compare_exchange_strong(&sm_own_header->permits[permit % SM_PERMITS], &none, permit)
+               ? permit
+               : 0;
 }
 
 static bool take_permit(sm_header_t *issuer, uint64_t permit)
@@ -94,7 +96,8 @@ static bool ring_send(void *state, uint64_t first, uint64_t second, const void *
     if (OPAL_UNLIKELY(length > SM_SLOT_PAYLOAD || place - link->writer.taken_seen.slots >= SM_SLOTS))
         return send_by_route(link, first, second, payload, length, kind);
     link->writer.claimed.slots = place + 1;
-    sm_claim_t claim = {.slot = &link->ring->slots[place % SM_SLOTS], .control = sm_stamp(place) | (uint64_t)length << 16};
+    sm_claim_t claim = {.slot = &link->ring->slots[place % SM_SLOTS],
+                        .control = sm_stamp(place) | (uint64_t)length << 16};
     opal_copy_short(claim.slot->payload, payload, length);
     sm_ring_publish(&claim, first, second, kind);
     if (OPAL_UNLIKELY(place % OWNED_AHEAD == 0))
@@ -106,18 +109,26 @@ static bool ring_send(void *state, uint64_t first, uint64_t second, const void *
 static void *ring_reserve(void *state, size_t length)
 {
     link_t *link = state;
-    return sm_ring_claim(link->ring, &link->writer, link->area, length, &link->reserved) ? link->reserved.payload : NULL;
+    return sm_ring_claim(link->ring, &link->writer, link->area, length, &link->reserved) ? link->reserved.payload
+                                                                                         : NULL;
 }
 
-static const opal_route_t ring_route = {.send = ring_send, .reserve = ring_reserve, .commit = sm_commit,
-                                        .await_room = sm_await_room, .read = sm_read, .permit = sm_permit, .withdraw = sm_withdraw, .write = sm_write, .max_payload = SM_PAYLOAD_MAX};
+static const opal_route_t ring_route = {.send = ring_send,
+                                        .reserve = ring_reserve,
+                                        .commit = sm_commit,
+                                        .await_room = sm_await_room,
+                                        .read = sm_read,
+                                        .permit = sm_permit,
+                                        .withdraw = sm_withdraw,
+                                        .write = sm_write,
+                                        .max_payload = SM_PAYLOAD_MAX};
 
 /* The lock, and then the slot, name their holder, so that survivors can take back what a dead writer held. */
 static bool claim_in_queue(link_t *link, size_t length)
 {
     sm_ring_t *queue = link->ring;
-    for (uint32_t tries = 0, free = 0; !atomic_compare_exchange_weak_explicit(&queue->claim_lock, &free, link->number,
-                                                                              memory_order_acquire, memory_order_relaxed);
+    for (uint32_t tries = 0, free = 0; !atomic_compare_exchange_weak_explicit(
+             &queue->claim_lock, &free, link->number, memory_order_acquire, memory_order_relaxed);
          free = 0) {
         if (++tries > 256)
             return false;
@@ -151,7 +162,8 @@ static void take_ring(link_t *link)
     link->coming_number = atomic_fetch_add(&header->rings_taken, 1);
     link->area = sm_ring_area(header->wide_bytes, link->coming_number);
     if (link->coming_number < header->ring_count)
-        link->coming_ring = opal_segment_map(&link->peer->ticket, sm_ring_offset(header->wide_bytes, link->coming_number), SM_RING_BYTES(link->area));
+        link->coming_ring = opal_segment_map(
+            &link->peer->ticket, sm_ring_offset(header->wide_bytes, link->coming_number), SM_RING_BYTES(link->area));
     if (link->coming_ring)
         opal_bell_subscribe(&link->coming_ring->room, 0);
 }
@@ -183,16 +195,26 @@ static bool queue_send(void *state, uint64_t first, uint64_t second, const void 
     return send_by_route(state, first, second, payload, length, kind);
 }
 
-static const opal_route_t queue_route = {.send = queue_send, .reserve = queue_reserve, .commit = sm_commit,
-                                         .await_room = sm_await_room, .read = sm_read, .permit = sm_permit, .withdraw = sm_withdraw, .write = sm_write, .max_payload = SM_PAYLOAD_MAX};
+static const opal_route_t queue_route = {.send = queue_send,
+                                         .reserve = queue_reserve,
+                                         .commit = sm_commit,
+                                         .await_room = sm_await_room,
+                                         .read = sm_read,
+                                         .permit = sm_permit,
+                                         .withdraw = sm_withdraw,
+                                         .write = sm_write,
+                                         .max_payload = SM_PAYLOAD_MAX};
 
 void sm_sender_bind(opal_endpoint_t *endpoint)
 {
     sm_peer_t *peer = endpoint->proc->btl_state;
     link_t *link = opal_alloc(1, sizeof *link);
     *link = (link_t){.ring = sm_ring_at(peer->header, SM_QUEUE_OFFSET(endpoint->channel->index)),
-                     .arrivals = &peer->header->arrivals, .endpoint = endpoint, .peer = peer,
-                     .number = atomic_fetch_add(&peer->header->writers, 1) + 1, .until_ring = sm_config.ring_threshold};
+                     .arrivals = &peer->header->arrivals,
+                     .endpoint = endpoint,
+                     .peer = peer,
+                     .number = atomic_fetch_add(&peer->header->writers, 1) + 1,
+                     .until_ring = sm_config.ring_threshold};
     opal_bell_subscribe(&link->ring->room, SM_QUEUE_SLEEPERS);
     opal_endpoint_set_route(endpoint, &queue_route, link);
 }

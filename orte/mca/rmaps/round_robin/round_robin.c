@@ -10,7 +10,8 @@ static int map(orte_job_t *job)
         for (int i = 0; i < job->apps[app].count; i++) {
             while (job->size < slots && job->nodes[node].rank_count >= job->nodes[node].slots)
                 node++;
-            if (orte_rmaps_place(job, app, job->size < slots ? node : (job->size - slots) % job->node_count) != OPAL_SUCCESS)
+            if (orte_rmaps_place(job, app, job->size < slots ? node : (job->size - slots) % job->node_count) !=
+                OPAL_SUCCESS)
                 return OPAL_ERROR;
         }
     }

@@ -1,0 +1,84 @@
+"""mpirun on one machine."""
+import os
+import signal
+
+from support import Skip, is_running, wait_until
+
+SHOW_RANK = ["sh", "-c", 'echo "$OMPI_COMM_WORLD_RANK $WORD $(basename "$PWD")"']
+
+
+def expect_gone(pids):
+    wait_until(lambda: not any(map(is_running, pids)), "every rank is gone")
+
+
+def test_examples(opaline):
+    ring, heat = opaline.compile("examples/ring.c"), opaline.compile("examples/heat.c")
+    assert opaline.run("mpiexec -np 4", ring).expect(0).out == "4 ranks: the ring gives 6, and the reduction 6\n"
+    assert opaline.run(ring).expect(0).out == "1 ranks: the ring gives 0, and the reduction 0\n"
+    assert "holds 1000.000 of" in opaline.run("mpirun -n 3", heat).expect(0).out
+
+
+def test_programs_have_their_own_options(opaline):
+    (opaline.directory / "there").mkdir()
+    result = opaline.run("mpirun -x WORD=a -n 1", SHOW_RANK, ": -n 2 -x WORD=b -wdir there", SHOW_RANK).expect(0)
+    assert result.lines == [f"0 a {opaline.directory.name}", "1 b there", "2 b there"]
+
+
+def test_input_reaches_rank_0_alone(opaline):
+    assert opaline.run("mpirun -n 3 wc -c", stdin="x" * 300000).expect(0).lines == ["0", "0", "300000"]
+
+
+def test_output_comes_in_whole_lines(opaline):
+    script = 'for i in $(seq 300); do printf "$OMPI_COMM_WORLD_RANK"; printf -- -; echo "$OMPI_COMM_WORLD_RANK"; done'
+    lines = opaline.run("mpirun -n 4 sh -c", [script]).expect(0).lines
+    assert lines == [f"{rank}-{rank}" for rank in range(4) for _ in range(300)]
+
+
+def test_ranks_get_disjoint_processors(opaline):
+    if len(os.sched_getaffinity(0)) < 2:
+        raise Skip("it needs two processors")
+    show = ["python3", "-c", "import os; print(*os.sched_getaffinity(0))"]
+    first, second = (set(line.split()) for line in opaline.run("mpirun -n 2 --bind-to hwthread", show).expect(0).lines)
+    assert not first & second
+    assert len(set(opaline.run("mpirun -n 2 --bind-to none", show).expect(0).lines)) == 1
+
+
+def test_a_fault_ends_the_job_with_one_message(opaline):
+    program = opaline.compile("test/programs/misbehave.c")
+    for deed, status, cause in [("crash", 137, "signal 9"), ("abort", 7, "MPI_Abort"), ("leave", 1, "MPI_Finalize"),
+                                ("err", 6, "MPI_Send failed with MPI_ERR_RANK: dest is 99"), ("fail-late", 3, "status 3")]:
+        result = opaline.run("mpirun -n 3", program, deed).expect(status, "rank 1 ", cause)
+        assert len(result.err.splitlines()) == 1, result.err
+        assert len(result.lines) == 3 and not any(map(is_running, result.lines))
+
+
+def test_a_crash_inside_a_script_is_noticed(opaline):
+    program = opaline.compile("test/programs/misbehave.c")
+    result = opaline.run("mpirun -n 2 sh -c", [f"{program} leave; sleep 1000"]).expect(1, "rank 1 ")
+    expect_gone(result.lines)
+
+
+def test_a_signal_to_the_launcher_leaves_nothing(opaline):
+    program = opaline.compile("test/programs/misbehave.c")
+    (opaline.directory / "tmp").mkdir()
+    for number, status in [(signal.SIGINT, 130), (signal.SIGTERM, 143), (signal.SIGKILL, -9)]:
+        job = opaline.start("mpirun -n 3 sh -c", [f"setsid {program} hang; true"], env={"TMPDIR": "tmp"})
+        pids = [int(job.stdout.readline()) for _ in range(3)]
+        job.send_signal(number)
+        opaline.finish(job).expect(status)
+        expect_gone(pids)
+        assert not list((opaline.directory / "tmp").iterdir())
+
+
+def test_timeout(opaline):
+    opaline.run("mpirun --timeout 1 -n 2 sleep 1000").expect(110, "time limit of 1 s")
+
+
+def test_slips_get_the_nearest_name(opaline):
+    opaline.write("simulate", "#!/bin/sh\ntouch started\n", 0o755)
+    for words, status, advice in [("--timout 1 ./simulate", 1, "--timeout"), ("--bind-to cor ./simulate", 1, "core"),
+                                  ("./simulat", 127, "./simulate"), ("--mca btl self,smm ./simulate", 1, "sm")]:
+        opaline.run("mpirun", words).expect(status, f"did you mean {advice}?")
+    opaline.run("mpirun -n zero ./simulate").expect(1, '"zero" is not a number of ranks')
+    opaline.run("mpirun --mca pml_ob1_eager_limit lots ./simulate").expect(1, "pml_ob1_eager_limit", '"lots"')
+    assert not (opaline.directory / "started").exists()

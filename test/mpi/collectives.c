@@ -1,0 +1,306 @@
+/* Random collectives, in every form, against what each rank can work out alone. */
+#include "harness.h"
+
+#define WORLD MPI_COMM_WORLD
+#define WORD MPI_UINT32_T
+#define EVERY_ALGORITHM                                                                                                \
+    "coll_sm_threshold=0; coll=^sm; coll=^sm coll_tuned_few_ranks=1 coll_tuned_long_vector=64 "                        \
+    "coll_tuned_long_bcast=1k coll_tuned_window=2"
+
+enum { MOST = 40000, RANKS_MAX = 16 };
+
+static uint32_t *out, *in;
+static int round_number, count, root, counts[RANKS_MAX], starts[RANKS_MAX];
+static bool in_place;
+static MPI_Op op, composition;
+
+/* Runs a collective in its blocking, nonblocking or persistent form. */
+#define ANY_FORM(Name, Iname, ...)                                                                                     \
+    do {                                                                                                               \
+        MPI_Request request;                                                                                           \
+        int form = random_below(4);                                                                                    \
+        if (form < 2) {                                                                                                \
+            MPI_##Name(__VA_ARGS__);                                                                                   \
+            break;                                                                                                     \
+        }                                                                                                              \
+        if (form == 2) {                                                                                               \
+            MPI_##Iname(__VA_ARGS__, &request);                                                                        \
+        } else {                                                                                                       \
+            MPI_##Name##_init(__VA_ARGS__, MPI_INFO_NULL, &request);                                                   \
+            MPI_Start(&request);                                                                                       \
+        }                                                                                                              \
+        MPI_Wait(&request, MPI_STATUS_IGNORE);                                                                         \
+        if (form == 3)                                                                                                 \
+            MPI_Request_free(&request);                                                                                \
+    } while (0)
+
+static uint32_t value(int of_rank, int index)
+{
+    return ((uint32_t)of_rank * 7919U + (uint32_t)index + (uint32_t)round_number * 104729U) * 2654435761U;
+}
+
+/* A word is the function x -> high * x + low. Composing such functions does not commute. */
+static uint32_t compose(uint32_t a, uint32_t b)
+{
+    return ((a >> 16 | 1) * (b >> 16 | 1)) << 16 | (((a >> 16 | 1) * (b & 0xffff) + a) & 0xffff);
+}
+
+static void compose_all(void *left, void *right, int *length, MPI_Datatype *type)
+{
+    CHECK(*type == WORD);
+    for (int i = 0; i < *length; i++)
+        ((uint32_t *)right)[i] = compose(((uint32_t *)left)[i], ((uint32_t *)right)[i]);
+}
+
+static void check_reduced(int first_index, int length, int ranks)
+{
+    for (int i = 0; i < length; i++) {
+        uint32_t sum = value(0, first_index + i);
+        for (int from = 1; from < ranks; from++)
+            sum = op == MPI_SUM ? sum + value(from, first_index + i) : compose(sum, value(from, first_index + i));
+        CHECK_EQUAL(in[i], sum);
+    }
+}
+
+static void check_block(int at, int length, int from, int first_index)
+{
+    for (int i = 0; i < length; i++)
+        CHECK_EQUAL(in[at + i], value(from, first_index + i));
+}
+
+/* The send buffer, or MPI_IN_PLACE after copying `length` words to `at`. */
+static const void *input(bool allowed, int at, int length)
+{
+    if (!in_place || !allowed)
+        return out;
+    memcpy(in + at, out, (size_t)length * sizeof *in);
+    return MPI_IN_PLACE;
+}
+
+static void bcast(void)
+{
+    memcpy(in, out, (size_t)count * sizeof *in);
+    ANY_FORM(Bcast, Ibcast, in, count, WORD, root, WORLD);
+    check_block(0, count, root, 0);
+}
+
+static void gather(void)
+{
+    ANY_FORM(Gather, Igather, input(rank == root, rank * count, count), count, WORD, in, count, WORD, root, WORLD);
+    for (int from = 0; rank == root && from < size; from++)
+        check_block(from * count, count, from, 0);
+}
+
+static void gatherv(void)
+{
+    ANY_FORM(Gatherv, Igatherv, input(rank == root, starts[rank], counts[rank]), counts[rank], WORD, in, counts, starts,
+             WORD, root, WORLD);
+    for (int from = 0; rank == root && from < size; from++)
+        check_block(starts[from], counts[from], from, 0);
+}
+
+static void scatter(void)
+{
+    ANY_FORM(Scatter, Iscatter, out, count, WORD, in, count, WORD, root, WORLD);
+    check_block(0, count, root, rank * count);
+}
+
+static void scatterv(void)
+{
+    ANY_FORM(Scatterv, Iscatterv, out, counts, starts, WORD, in, counts[rank], WORD, root, WORLD);
+    check_block(0, counts[rank], root, starts[rank]);
+}
+
+static void allgather(void)
+{
+    ANY_FORM(Allgather, Iallgather, input(true, rank * count, count), count, WORD, in, count, WORD, WORLD);
+    for (int from = 0; from < size; from++)
+        check_block(from * count, count, from, 0);
+}
+
+static void allgatherv(void)
+{
+    ANY_FORM(Allgatherv, Iallgatherv, input(true, starts[rank], counts[rank]), counts[rank], WORD, in, counts, starts,
+             WORD, WORLD);
+    for (int from = 0; from < size; from++)
+        check_block(starts[from], counts[from], from, 0);
+}
+
+static void alltoall(void)
+{
+    ANY_FORM(Alltoall, Ialltoall, input(true, 0, size * count), count, WORD, in, count, WORD, WORLD);
+    for (int from = 0; from < size; from++)
+        check_block(from * count, count, from, rank * count);
+}
+
+static void alltoallv(void)
+{
+    int own_counts[RANKS_MAX], own_starts[RANKS_MAX];
+    for (int from = 0; from < size; from++) {
+        own_counts[from] = counts[rank];
+        own_starts[from] = from * count;
+    }
+    ANY_FORM(Alltoallv, Ialltoallv, out, counts, starts, WORD, in, own_counts, own_starts, WORD, WORLD);
+    for (int from = 0; from < size; from++)
+        check_block(from * count, counts[rank], from, starts[rank]);
+}
+
+static void reduce(void)
+{
+    ANY_FORM(Reduce, Ireduce, input(rank == root, 0, count), in, count, WORD, op, root, WORLD);
+    check_reduced(0, rank == root ? count : 0, size);
+}
+
+static void allreduce(void)
+{
+    ANY_FORM(Allreduce, Iallreduce, input(true, 0, count), in, count, WORD, op, WORLD);
+    check_reduced(0, count, size);
+}
+
+static void reduce_scatter(void)
+{
+    int before = 0;
+    for (int i = 0; i < rank; i++)
+        before += counts[i];
+    ANY_FORM(Reduce_scatter, Ireduce_scatter, input(true, 0, size * count), in, counts, WORD, op, WORLD);
+    check_reduced(before, counts[rank], size);
+}
+
+static void reduce_scatter_block(void)
+{
+    ANY_FORM(Reduce_scatter_block, Ireduce_scatter_block, input(true, 0, size * count), in, count, WORD, op, WORLD);
+    check_reduced(rank * count, count, size);
+}
+
+static void scan(void)
+{
+    ANY_FORM(Scan, Iscan, input(true, 0, count), in, count, WORD, op, WORLD);
+    check_reduced(0, count, rank + 1);
+}
+
+static void exscan(void)
+{
+    ANY_FORM(Exscan, Iexscan, input(true, 0, count), in, count, WORD, op, WORLD);
+    check_reduced(0, rank ? count : 0, rank);
+}
+
+TEST(follow_the_model, .ranks = "1 2 3 4 7", .settings = EVERY_ALGORITHM)
+{
+    static void (*const kinds[])(void) = {bcast,
+                                          gather,
+                                          gatherv,
+                                          scatter,
+                                          scatterv,
+                                          allgather,
+                                          allgatherv,
+                                          alltoall,
+                                          alltoallv,
+                                          reduce,
+                                          allreduce,
+                                          reduce_scatter,
+                                          reduce_scatter_block,
+                                          scan,
+                                          exscan};
+    enum { KINDS = sizeof kinds / sizeof *kinds };
+    out = scratch((size_t)size * MOST, sizeof *out);
+    in = scratch((size_t)size * MOST + 1, sizeof *in);
+    MPI_Op_create(compose_all, false, &composition);
+    for (round_number = 0; round_number < 16 * KINDS; round_number++) {
+        count = random_below((MOST >> random_below(5) * 3) + 1);
+        root = random_below(size);
+        in_place = random_below(3) == 0;
+        op = random_below(2) ? MPI_SUM : composition;
+        for (int i = 0; i < size; i++) {
+            counts[i] = random_below(4) ? random_below(count + 1) : 0;
+            starts[i] = (size - 1 - i) * count;
+        }
+        for (int i = 0; i < size * count; i++)
+            out[i] = value(rank, i);
+        in[(size_t)size * (size_t)count] = 42;
+        kinds[round_number % KINDS]();
+        CHECK_EQUAL(in[(size_t)size * (size_t)count], 42);
+    }
+    MPI_Op_free(&composition);
+}
+
+TEST(a_sum_has_the_same_bits_by_every_algorithm, .ranks = "3 6", .settings = "coll_sm_threshold=0")
+{
+    enum { LONG = 20000 };
+    double *mine = scratch(LONG, sizeof(double)), *sums = scratch(LONG, sizeof(double)), first;
+    for (int trial = 0; trial < 8; trial++) {
+        for (int i = 0; i < LONG; i++)
+            mine[i] = 1.0 / (3 + rank + trial) * (rank % 2 ? -1e9 : 1);
+        MPI_Allreduce(mine, &first, 1, MPI_DOUBLE, MPI_SUM, WORLD);
+        for (int length = 1; length <= LONG; length *= 11) {
+            MPI_Request request;
+            MPI_Allreduce(mine, sums, length, MPI_DOUBLE, MPI_SUM, WORLD);
+            CHECK(sums[0] == first && sums[length - 1] == first);
+            MPI_Iallreduce(mine, sums, length, MPI_DOUBLE, MPI_SUM, WORLD, &request);
+            MPI_Wait(&request, MPI_STATUS_IGNORE);
+            CHECK(sums[0] == first && sums[length - 1] == first);
+        }
+    }
+}
+
+TEST(kernels_agree_with_plain_loops, .ranks = "1", .btls = "self",
+     .settings = "; opal_vector_instructions=avx2; opal_vector_instructions=portable")
+{
+#define TRY(type, handle, operation, formula)                                                                          \
+    for (int length = 0; length < 150; length += 7) {                                                                  \
+        type left[150], right[150], wanted[150];                                                                       \
+        for (int i = 0; i < length; i++) {                                                                             \
+            type a = left[i] = (type)random_between(-90, 90), b = right[i] = (type)random_between(-90, 90);            \
+            wanted[i] = (type)(formula);                                                                               \
+        }                                                                                                              \
+        MPI_Reduce_local(left, right, length, handle, operation);                                                      \
+        CHECK(!memcmp(right, wanted, (size_t)length * sizeof(type)));                                                  \
+    }
+#define TRY_NUMBER(type, handle)                                                                                       \
+    TRY(type, handle, MPI_SUM, a + b)                                                                                  \
+    TRY(type, handle, MPI_PROD, b *a)                                                                                  \
+    TRY(type, handle, MPI_MIN, a < b ? a : b)                                                                          \
+    TRY(type, handle, MPI_MAX, a > b ? a : b)
+    TRY_NUMBER(int8_t, MPI_INT8_T)
+    TRY_NUMBER(uint8_t, MPI_UINT8_T)
+    TRY_NUMBER(short, MPI_SHORT)
+    TRY_NUMBER(unsigned, MPI_UNSIGNED)
+    TRY_NUMBER(long, MPI_LONG)
+    TRY_NUMBER(float, MPI_FLOAT)
+    TRY_NUMBER(double, MPI_DOUBLE)
+    TRY(int, MPI_INT, MPI_BXOR, a ^ b)
+    TRY(int, MPI_INT, MPI_LXOR, !a != !b)
+    TRY(short, MPI_SHORT, MPI_LAND, a &&b)
+}
+
+TEST(between_two_groups, .ranks = "2 5")
+{
+    MPI_Comm half, inter, merged;
+    int side = rank % 2, sum, wanted = 0, merged_rank, got = rank;
+    MPI_Comm_split(WORLD, side, 0, &half);
+    MPI_Intercomm_create(half, 0, WORLD, !side, 9, &inter);
+    for (int other = !side; other < size; other += 2)
+        wanted += other;
+    MPI_Allreduce(&rank, &sum, 1, MPI_INT, MPI_SUM, inter);
+    CHECK_EQUAL(sum, wanted);
+    MPI_Bcast(&got, 1, MPI_INT, side == 0 ? 0 : rank == 1 ? MPI_ROOT : MPI_PROC_NULL, inter);
+    CHECK_EQUAL(got, side == 0 ? 1 : rank);
+    MPI_Intercomm_merge(inter, !side, &merged);
+    MPI_Comm_rank(merged, &merged_rank);
+    CHECK_EQUAL(merged_rank, rank / 2 + (side ? 0 : size / 2));
+    MPI_Comm_free(&merged);
+    MPI_Comm_free(&inter);
+    MPI_Comm_free(&half);
+}
+
+TEST(sixty_four_ranks, .ranks = "64", .btls = "sm")
+{
+    int ranks[64], got[64], sum;
+    for (int round = 0; round < 20; round++) {
+        for (int i = 0; i < size; i++)
+            ranks[i] = rank * i + round;
+        MPI_Alltoall(ranks, 1, MPI_INT, got, 1, MPI_INT, WORLD);
+        CHECK(!memcmp(ranks, got, sizeof got));
+        MPI_Allreduce(&rank, &sum, 1, MPI_INT, MPI_SUM, WORLD);
+        CHECK_EQUAL(sum, 63 * 32);
+    }
+}

@@ -1,0 +1,237 @@
+/* Point-to-point messages, by every protocol. */
+#include "harness.h"
+
+#include <pthread.h>
+#include <sys/resource.h>
+#include <time.h>
+#include <unistd.h>
+
+#define WORLD MPI_COMM_WORLD
+#define EVERY_PROTOCOL                                                                                                 \
+    "; pml_ob1_long_way=packets; pml_ob1_long_way=uncached; pml_ob1_long_way=halves; pml_ob1_patience=0; "             \
+    "btl_sm_single_copy_mechanism=none; btl_sm_fbox_max=0; pml_ob1_eager_budget=0; orte_yield_when_idle=true; "        \
+    "opal_membarrier=false shmem_open_through_proc=false opal_yield_time=0 opal_spin_time=0"
+
+enum { LONGEST = 5 << 20 };
+
+TEST(every_size, .settings = EVERY_PROTOCOL)
+{
+    char *out = scratch(LONGEST, 1), *in = scratch(LONGEST + 1, 1);
+    for (int power = 1; power < LONGEST; power *= 2) {
+        for (int length = power - 1; length <= power + 1; length++) {
+            MPI_Status status;
+            int count;
+            fill_pattern(out, (size_t)length, length + rank);
+            in[length] = 42;
+            MPI_Sendrecv(out, length, MPI_BYTE, !rank, 7, in, LONGEST, MPI_BYTE, MPI_ANY_SOURCE, MPI_ANY_TAG, WORLD,
+                         &status);
+            MPI_Get_count(&status, MPI_BYTE, &count);
+            CHECK(count == length && status.MPI_SOURCE == !rank && status.MPI_TAG == 7);
+            CHECK(has_pattern(in, (size_t)length, length + !rank) && in[length] == 42);
+        }
+    }
+}
+
+TEST(many_at_once_with_absences, .ranks = "2 3", .settings = EVERY_PROTOCOL)
+{
+    enum { WINDOW = 24, MOST = 300000 };
+    char *out = scratch(WINDOW, MOST), *in = scratch(WINDOW, MOST);
+    int next = (rank + 1) % size, previous = (rank + size - 1) % size, lengths[WINDOW];
+    for (int round = 0; round < 12; round++) {
+        MPI_Request requests[2 * WINDOW];
+        for (int i = 0; i < WINDOW; i++) {
+            lengths[i] = random_below(MOST >> random_below(4) * 4);
+            fill_pattern(out + (size_t)i * MOST, (size_t)lengths[i], round + i);
+            (random_below(4) ? MPI_Isend : MPI_Issend)(out + (size_t)i * MOST, lengths[i], MPI_BYTE, next, 0, WORLD,
+                                                       &requests[i]);
+        }
+        for (int i = 0; i < WINDOW; i++)
+            MPI_Irecv(in + (size_t)i * MOST, MOST, MPI_BYTE, previous, 0, WORLD, &requests[WINDOW + i]);
+        if (random_below(size + 1) == rank)
+            usleep(2000);
+        MPI_Waitall(2 * WINDOW, requests, MPI_STATUSES_IGNORE);
+        for (int i = 0; i < WINDOW; i++)
+            CHECK(has_pattern(in + (size_t)i * MOST, (size_t)lengths[i], round + i));
+    }
+}
+
+TEST(truncation_spares_what_follows, .settings = EVERY_PROTOCOL)
+{
+    char *buffer = scratch(1 << 20, 1);
+    MPI_Comm_set_errhandler(WORLD, MPI_ERRORS_RETURN);
+    for (int length = 2; length <= 1 << 20; length *= 4) {
+        if (rank == 0) {
+            fill_pattern(buffer, (size_t)length, length);
+            MPI_Send(buffer, length, MPI_BYTE, 1, 0, WORLD);
+        } else {
+            buffer[length / 2] = 42;
+            CHECK_ERROR(MPI_Recv(buffer, length / 2, MPI_BYTE, 0, 0, WORLD, MPI_STATUS_IGNORE), MPI_ERR_TRUNCATE);
+            CHECK(has_pattern(buffer, (size_t)length / 2, length) && buffer[length / 2] == 42);
+        }
+    }
+}
+
+TEST(synchronous_send_waits_for_its_receive)
+{
+    int value = 5, done;
+    MPI_Request request;
+    if (rank == 0) {
+        MPI_Issend(&value, 1, MPI_INT, 1, 0, WORLD, &request);
+        MPI_Barrier(WORLD);
+        MPI_Test(&request, &done, MPI_STATUS_IGNORE);
+        CHECK(!done);
+        MPI_Barrier(WORLD);
+        MPI_Wait(&request, MPI_STATUS_IGNORE);
+    } else {
+        MPI_Barrier(WORLD);
+        MPI_Barrier(WORLD);
+        MPI_Recv(&done, 1, MPI_INT, 0, 0, WORLD, MPI_STATUS_IGNORE);
+        CHECK_EQUAL(done, 5);
+    }
+}
+
+TEST(buffered_sends_need_no_receiver, .ranks = "1 2")
+{
+    enum { LENGTH = 200000, ROOM = 3 * (LENGTH + MPI_BSEND_OVERHEAD) };
+    char *data = scratch(LENGTH, 1), *room = scratch(ROOM, 1), *returned;
+    int returned_size, peer = size - 1 - rank;
+    MPI_Comm_set_errhandler(WORLD, MPI_ERRORS_RETURN);
+    MPI_Buffer_attach(room, ROOM);
+    for (int i = 0; i < 3; i++) {
+        fill_pattern(data, LENGTH, i);
+        CHECK_ERROR(MPI_Bsend(data, LENGTH, MPI_BYTE, peer, i, WORLD), MPI_SUCCESS);
+    }
+    CHECK_ERROR(MPI_Bsend(data, LENGTH, MPI_BYTE, peer, 3, WORLD), MPI_ERR_BUFFER);
+    MPI_Barrier(WORLD);
+    for (int i = 2; i >= 0; i--) {
+        MPI_Recv(data, LENGTH, MPI_BYTE, peer, i, WORLD, MPI_STATUS_IGNORE);
+        CHECK(has_pattern(data, LENGTH, i));
+    }
+    MPI_Buffer_detach(&returned, &returned_size);
+    CHECK(returned == room && returned_size == ROOM);
+}
+
+TEST(persistent_requests_restart)
+{
+    MPI_Request requests[2];
+    int out, in;
+    MPI_Send_init(&out, 1, MPI_INT, !rank, 0, WORLD, &requests[0]);
+    MPI_Recv_init(&in, 1, MPI_INT, !rank, 0, WORLD, &requests[1]);
+    for (int round = 0; round < 2000; round++) {
+        out = 2 * round + rank;
+        MPI_Startall(2, requests);
+        MPI_Waitall(2, requests, MPI_STATUSES_IGNORE);
+        CHECK_EQUAL(in, 2 * round + !rank);
+    }
+    MPI_Request_free(&requests[0]);
+    MPI_Request_free(&requests[1]);
+}
+
+TEST(matched_probe_hides_the_message_and_a_cancelled_receive_takes_none)
+{
+    MPI_Request request;
+    MPI_Message message;
+    MPI_Status status;
+    int value = 0, flag;
+    MPI_Irecv(&value, 1, MPI_INT, !rank, 3, WORLD, &request);
+    MPI_Cancel(&request);
+    MPI_Wait(&request, &status);
+    MPI_Test_cancelled(&status, &flag);
+    CHECK(flag);
+    MPI_Barrier(WORLD);
+    MPI_Send(&(int){9}, 1, MPI_INT, !rank, 3, WORLD);
+    MPI_Mprobe(MPI_ANY_SOURCE, MPI_ANY_TAG, WORLD, &message, &status);
+    MPI_Iprobe(MPI_ANY_SOURCE, MPI_ANY_TAG, WORLD, &flag, MPI_STATUS_IGNORE);
+    CHECK(!flag && status.MPI_TAG == 3);
+    MPI_Mrecv(&value, 1, MPI_INT, &message, MPI_STATUS_IGNORE);
+    CHECK(value == 9 && message == MPI_MESSAGE_NULL);
+}
+
+TEST(over_two_gibibytes, .large = true, .btls = "sm")
+{
+    MPI_Count length = ((MPI_Count)1 << 31) + 4099, got;
+    char *buffer = scratch((size_t)length, 1);
+    MPI_Status status;
+    if (rank == 0) {
+        buffer[0] = buffer[length / 2] = buffer[length - 1] = 7;
+        MPI_Send_c(buffer, length, MPI_BYTE, 1, 0, WORLD);
+        return;
+    }
+    MPI_Recv_c(buffer, length, MPI_BYTE, 0, 0, WORLD, &status);
+    MPI_Get_count_c(&status, MPI_BYTE, &got);
+    CHECK(got == length && buffer[0] == 7 && buffer[length / 2] == 7 && buffer[length - 1] == 7);
+}
+
+static long peak_kib(void)
+{
+    struct rusage usage;
+    getrusage(RUSAGE_SELF, &usage);
+    return usage.ru_maxrss;
+}
+
+TEST(a_flood_costs_the_receiver_only_envelopes)
+{
+    enum { MESSAGES = 20000, LENGTH = 8000 };
+    char *data = scratch(LENGTH, 1);
+    MPI_Request *requests = scratch(MESSAGES, sizeof(MPI_Request));
+    long before = peak_kib();
+    if (rank == 0) {
+        fill_pattern(data, LENGTH, 1);
+        for (int i = 0; i < MESSAGES; i++)
+            MPI_Isend(data, LENGTH, MPI_BYTE, 1, 0, WORLD, &requests[i]);
+        MPI_Send(NULL, 0, MPI_BYTE, 1, 1, WORLD);
+        MPI_Waitall(MESSAGES, requests, MPI_STATUSES_IGNORE);
+        return;
+    }
+    MPI_Recv(NULL, 0, MPI_BYTE, 0, 1, WORLD, MPI_STATUS_IGNORE);
+    CHECK(peak_kib() - before < (long)MESSAGES * LENGTH / 1024 / 5);
+    for (int i = 0; i < MESSAGES; i++)
+        MPI_Recv(data, LENGTH, MPI_BYTE, 0, 0, WORLD, MPI_STATUS_IGNORE);
+    CHECK(has_pattern(data, LENGTH, 1));
+}
+
+TEST(a_long_wait_sleeps)
+{
+    clock_t before = clock();
+    if (rank == 0)
+        sleep(1);
+    MPI_Barrier(WORLD);
+    CHECK(clock() - before < CLOCKS_PER_SEC / 2);
+}
+
+typedef struct {
+    MPI_Comm comm;
+    int number;
+} worker_t;
+
+static void *exchange(void *argument)
+{
+    const worker_t *worker = argument;
+    char *out = scratch(70000, 1), *in = scratch(70000, 1);
+    for (int round = 0; round < 400; round++) {
+        int length = round % 20 ? round : 70000;
+        fill_pattern(out, (size_t)length, round + worker->number);
+        MPI_Sendrecv(out, length, MPI_BYTE, !rank, worker->number, in, length, MPI_BYTE, !rank, worker->number,
+                     round % 2 ? WORLD : worker->comm, MPI_STATUS_IGNORE);
+        CHECK(has_pattern(in, (size_t)length, round + worker->number));
+        MPI_Allreduce(MPI_IN_PLACE, &length, 1, MPI_INT, MPI_SUM, worker->comm);
+        CHECK_EQUAL(length, 2 * (round % 20 ? round : 70000));
+    }
+    return NULL;
+}
+
+TEST(threads_on_shared_and_own_communicators, .threads = true, .settings = "; opal_yield_time=0 opal_spin_time=0")
+{
+    enum { THREADS = 5 };
+    pthread_t threads[THREADS];
+    worker_t workers[THREADS];
+    for (int i = 0; i < THREADS; i++) {
+        workers[i].number = i;
+        MPI_Comm_dup(WORLD, &workers[i].comm);
+        CHECK(pthread_create(&threads[i], NULL, exchange, &workers[i]) == 0);
+    }
+    for (int i = 0; i < THREADS; i++) {
+        pthread_join(threads[i], NULL);
+        MPI_Comm_free(&workers[i].comm);
+    }
+}

@@ -1,0 +1,137 @@
+/* Groups, attributes, info objects, error handlers and bad arguments. */
+#include "harness.h"
+
+#define WORLD MPI_COMM_WORLD
+
+static bool explains(int code, const char *phrase)
+{
+    char text[MPI_MAX_ERROR_STRING];
+    MPI_Error_string(code, text, &(int){0});
+    return strstr(text, phrase) != NULL;
+}
+
+TEST(bad_arguments_name_the_call_the_argument_and_the_value, .btls = "sm")
+{
+    int word = 0;
+    MPI_Datatype type;
+    MPI_Comm comm, freed;
+    MPI_Comm_set_errhandler(WORLD, MPI_ERRORS_RETURN);
+    CHECK_ERROR(MPI_Send(&word, -3, MPI_INT, 0, 0, WORLD), MPI_ERR_COUNT);
+    CHECK(explains(MPI_ERR_COUNT, "MPI_Send: count is -3"));
+    CHECK_ERROR(MPI_Send(&word, 1, MPI_INT, 2, 0, WORLD), MPI_ERR_RANK);
+    CHECK(explains(MPI_ERR_RANK, "MPI_Send: dest is 2"));
+    CHECK_ERROR(MPI_Recv(&word, 1, MPI_INT, 0, -7, WORLD, MPI_STATUS_IGNORE), MPI_ERR_TAG);
+    CHECK_ERROR(MPI_Send(NULL, 1, MPI_INT, 0, 0, WORLD), MPI_ERR_BUFFER);
+    CHECK_ERROR(MPI_Send(MPI_IN_PLACE, 1, MPI_INT, 0, 0, WORLD), MPI_ERR_BUFFER);
+    CHECK_ERROR(MPI_Send_c(&word, INT64_MAX, MPI_INT, 0, 0, WORLD), MPI_ERR_COUNT);
+    CHECK_ERROR(MPI_Bcast(&word, 1, MPI_INT, -9, WORLD), MPI_ERR_ROOT);
+    CHECK_ERROR(MPI_Allreduce(MPI_IN_PLACE, &word, 1, MPI_FLOAT, MPI_BAND, WORLD), MPI_ERR_OP);
+    CHECK_ERROR(MPI_Barrier((MPI_Comm)&word), MPI_ERR_COMM);
+    CHECK_ERROR(MPI_Barrier((MPI_Comm)MPI_INT), MPI_ERR_COMM);
+    MPI_Type_contiguous(1, MPI_INT, &type);
+    CHECK_ERROR(MPI_Send(&word, 1, type, 0, 0, WORLD), MPI_ERR_TYPE);
+    CHECK(explains(MPI_ERR_TYPE, "not committed"));
+    MPI_Type_free(&type);
+    MPI_Comm_dup(WORLD, &comm);
+    freed = comm;
+    MPI_Comm_free(&comm);
+    CHECK_ERROR(MPI_Barrier(freed), MPI_ERR_COMM);
+}
+
+static int handled;
+
+static void note_error(MPI_Comm *comm, int *code, ...)
+{
+    CHECK(*comm != WORLD);
+    handled = *code;
+}
+
+TEST(a_request_fails_to_its_own_communicator, .ranks = "1", .btls = "self")
+{
+    MPI_Comm comm;
+    MPI_Errhandler handler;
+    MPI_Request request;
+    MPI_Comm_dup(WORLD, &comm);
+    MPI_Comm_create_errhandler(note_error, &handler);
+    MPI_Comm_set_errhandler(comm, handler);
+    MPI_Errhandler_free(&handler);
+    MPI_Irecv(NULL, 0, MPI_INT, 0, 0, comm, &request);
+    MPI_Send(&rank, 1, MPI_INT, 0, 0, comm);
+    MPI_Wait(&request, MPI_STATUS_IGNORE);
+    CHECK_ERROR(handled, MPI_ERR_TRUNCATE);
+    MPI_Comm_free(&comm);
+}
+
+static int count_deletion(MPI_Comm comm, int key, void *value, void *deletions)
+{
+    CHECK(comm != MPI_COMM_NULL && key != MPI_KEYVAL_INVALID && value == &rank);
+    ++*(int *)deletions;
+    return MPI_SUCCESS;
+}
+
+TEST(attributes_are_copied_and_outlive_their_key, .btls = "sm")
+{
+    int key, deletions = 0, found, *value;
+    MPI_Comm first, second;
+    MPI_Comm_create_keyval(MPI_COMM_DUP_FN, count_deletion, &key, &deletions);
+    MPI_Comm_dup(WORLD, &first);
+    MPI_Comm_set_attr(first, key, &rank);
+    MPI_Comm_dup(first, &second);
+    MPI_Comm_get_attr(second, key, &value, &found);
+    CHECK(found && value == &rank);
+    MPI_Comm_free_keyval(&key);
+    MPI_Comm_free(&first);
+    MPI_Comm_free(&second);
+    CHECK_EQUAL(deletions, 2);
+}
+
+TEST(groups_keep_their_order, .ranks = "6", .btls = "sm")
+{
+    MPI_Group all, evens, some, joined;
+    MPI_Comm comm;
+    int in_world[5], own_rank, joined_size;
+    MPI_Comm_group(WORLD, &all);
+    MPI_Group_range_incl(all, 1, (int[][3]){{4, 0, -2}}, &evens);
+    MPI_Group_incl(all, 3, (int[]){5, 2, 1}, &some);
+    MPI_Group_union(evens, some, &joined);
+    MPI_Group_size(joined, &joined_size);
+    CHECK_EQUAL(joined_size, 5);
+    MPI_Group_translate_ranks(joined, 5, (int[]){0, 1, 2, 3, 4}, all, in_world);
+    CHECK(!memcmp(in_world, (int[]){4, 2, 0, 5, 1}, sizeof in_world));
+    MPI_Comm_create(WORLD, joined, &comm);
+    CHECK((comm == MPI_COMM_NULL) == (rank == 3));
+    if (rank != 3) {
+        MPI_Comm_rank(comm, &own_rank);
+        CHECK_EQUAL(in_world[own_rank], rank);
+        MPI_Comm_free(&comm);
+    }
+    MPI_Group_free(&all);
+    MPI_Group_free(&evens);
+    MPI_Group_free(&some);
+    MPI_Group_free(&joined);
+}
+
+TEST(info_works_before_init, .ranks = "1", .btls = "self", .starts_itself = true)
+{
+    MPI_Info info;
+    char value[4];
+    int length = sizeof value, found;
+    MPI_Info_create(&info);
+    MPI_Info_set(info, "key", "longer");
+    MPI_Info_get_string(info, "key", &length, value, &found);
+    CHECK(found && length == 7 && !strcmp(value, "lon"));
+    MPI_Info_free(&info);
+}
+
+TEST(handles_survive_the_table_growing, .ranks = "1", .btls = "self")
+{
+    enum { MANY = 20000 };
+    MPI_Datatype *types = scratch(MANY, sizeof(MPI_Datatype));
+    for (int i = 0; i < MANY; i++)
+        MPI_Type_contiguous(i, MPI_CHAR, &types[i]);
+    for (int i = 0, bytes; i < MANY; i++) {
+        MPI_Type_size(MPI_Type_f2c(MPI_Type_c2f(types[i])), &bytes);
+        CHECK_EQUAL(bytes, i);
+        MPI_Type_free(&types[i]);
+    }
+}
