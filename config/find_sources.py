@@ -61,7 +61,8 @@ def automake(layers: list[Layer]) -> Iterator[str]:
         yield f"{LIBRARIES[layer.name]}_la_SOURCES = {words([OUTPUT / f'{layer.name}.c', *layer.sources])}"
     chapters = [Path(f"ompi/bindings/c/generated_{path.stem}.c") for path in sorted(Path("config/api").glob("*.api"))]
     yield f"c_bindings = {words(chapters)}"
-    yield f"generator_inputs = {words(sorted([*Path('config/api').glob('*.*'), *Path('config/generator').glob('*.py')]))}"
+    inputs = [*Path("config/api").rglob("*.*"), *Path("config/generator").glob("*.py")]
+    yield f"generator_inputs = {words(sorted(inputs))}"
     yield from (f"include {path}" for path in find_all(layers, "build.am"))
     for layer in layers:
         for name in layer.components:

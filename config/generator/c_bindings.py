@@ -55,6 +55,10 @@ class Binding:
     def length(self, p: Parameter) -> str:
         return LENGTHS.get(p.length or "", p.length or "")
 
+    def peer_after(self, p: Parameter) -> str:
+        following = self.parameters[self.parameters.index(p) + 1:]
+        return following[0].name if following and following[0].kind in ("source", "dest") else ""
+
     def handle(self, p: Parameter) -> str:
         handle, name = HANDLES[p.kind], p.name
         self.variables.append(f"{handle.object_type} *{name}_ = NULL;")
@@ -64,6 +68,10 @@ class Binding:
         if p.direction != "out":
             value = name if p.direction == "in" else f"*{name}"
             self.checks.append(f"{name}_ = ompi_find((uintptr_t){value}, {handle.tag});")
+            if p.kind == "type" and (peer := self.peer_after(p)):  # programs do this at the edge of a grid
+                self.checks += [f"if (OPAL_UNLIKELY(!{name}_) && {peer} == MPI_PROC_NULL && {name} == {handle.null} && "
+                                f"!{self.parameters[self.parameters.index(p) - 1].name})",
+                                f"    {name}_ = ompi_predefined_type(MPI_BYTE);"]
             valid = f"({name}_ && {name}_->committed)" if p.kind == "type" else f"{name}_"
             self.require(p, valid + (f" || {value} == {handle.null}" if p.nullable else ""),
                          f'ompi_bad_handle({handle.tag}, "{name}", -1, (uintptr_t){value})')
@@ -111,7 +119,8 @@ class Binding:
             if p.direction == "inout":
                 self.checks.append(f"{name}_ = *{name};")
             narrow = not self.function.large and number.small == "int"
-            self.results += ["if (rc_ == MPI_SUCCESS)", f"    *{name} = {f'ompi_narrow({name}_)' if narrow else f'{name}_'};"]
+            value = f"ompi_narrow({name}_)" if narrow else f"{name}_"
+            self.results += ["if (rc_ == MPI_SUCCESS)", f"    *{name} = {value};"]
             return f"&{name}_"
         if p.kind in RANKS:
             valid, error, others = RANKS[p.kind]
@@ -175,7 +184,8 @@ class Binding:
             arguments.append({"large": str(function.large).lower(), "abi": "&ompi_native_abi"}.get(extra, extra))
         if function.form:
             persistent = str(function.form == "persistent").lower()
-            arguments.append("NULL" if function.form == "blocking" else f"&(ompi_deferred_t){{&request_, {persistent}}}")
+            later = f"&(ompi_deferred_t){{&request_, {persistent}}}"
+            arguments.append("NULL" if function.form == "blocking" else later)
         return f"{function.call}({', '.join(arguments)})"
 
     def raised(self, error: str, owner: str) -> str:

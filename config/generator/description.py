@@ -99,7 +99,8 @@ def read_functions(entry: str, chapter: str, callbacks: dict[str, str]) -> Itera
 
 
 def read_api(directory: Path) -> Api:
-    api = Api([], [], {name: rest for name, _, rest in (e.partition(" ") for e in entries(directory / "callbacks.def"))})
+    callbacks = (entry.partition(" ") for entry in entries(directory / "callbacks.def"))
+    api = Api([], [], {name: rest for name, _, rest in callbacks})
     c_type = ""
     for entry in entries(directory / "constants.def"):
         if entry.startswith("["):

@@ -53,9 +53,9 @@ HANDLES = {
 WITH_ERROR_HANDLERS = ("comm", "win", "file", "session")
 
 NUMBERS = {
-    **dict.fromkeys(("int", "logical", "index", "rank", "dest", "source", "root", "anytag", "color", "weight", "errcode",
-                     "keyval", "thread_level", "order", "distribution", "darg", "combiner", "typeclass", "comparison",
-                     "topology", "split_type", "lock_type", "assertion", "amode", "whence"), Number()),
+    **dict.fromkeys(("int", "logical", "index", "rank", "dest", "source", "root", "anytag", "color", "weight",
+                     "errcode", "keyval", "thread_level", "order", "distribution", "darg", "combiner", "typeclass",
+                     "comparison", "topology", "split_type", "lock_type", "assertion", "amode", "whence"), Number()),
     "tag": Number(negative_error="MPI_ERR_TAG"),
     "natural": Number(negative_error="MPI_ERR_ARG"),
     "length": Number(negative_error="MPI_ERR_COUNT"),

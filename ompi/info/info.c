@@ -216,7 +216,7 @@ static void describe(ompi_info_t *info, int argc, char **argv)
 
 int ompi_info_create_env(int argc, char *argv[], ompi_info_t **info)
 {
-    ompi_info_dup(&environment, info);
+    ompi_info_create(info);
     describe(*info, argc, argv);
     return MPI_SUCCESS;
 }

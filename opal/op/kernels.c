@@ -58,23 +58,25 @@ UNALIGNED(C128, quadruple_complex_t)
 #define LOR(a, b) (((a) | (b)) != 0)
 #define LXOR(a, b) (((a) != 0) ^ ((b) != 0))
 
+/* clang-format off */
 /* X(level, number, operation, formula, whether it serves the signed twin). Signed integers wrap. */
-#define INTEGER(X, isa, bits)                                                                                          \
-    X(isa, U##bits, SUM, SUM, SIGNED_TOO)                                                                              \
-    X(isa, U##bits, PROD, PROD, SIGNED_TOO) X(isa, U##bits, BAND, BAND, SIGNED_TOO)                                    \
-        X(isa, U##bits, BOR, BOR, SIGNED_TOO) X(isa, U##bits, BXOR, BXOR, SIGNED_TOO)                                  \
-            X(isa, U##bits, LAND, LAND, SIGNED_TOO) X(isa, U##bits, LOR, LOR, SIGNED_TOO)                              \
-                X(isa, U##bits, LXOR, LXOR, SIGNED_TOO) X(isa, U##bits, MIN, MIN, ALONE)                               \
-                    X(isa, U##bits, MAX, MAX, ALONE) X(isa, I##bits, MIN, MIN, ALONE) X(isa, I##bits, MAX, MAX, ALONE)
-#define REAL(X, isa, number)                                                                                           \
-    X(isa, number, SUM, SUM, ALONE)                                                                                    \
-    X(isa, number, PROD, FPROD, ALONE) X(isa, number, MIN, MIN, ALONE) X(isa, number, MAX, MAX, ALONE)
+#define INTEGER(X, isa, bits) \
+    X(isa, U##bits, SUM, SUM, SIGNED_TOO) X(isa, U##bits, PROD, PROD, SIGNED_TOO) \
+    X(isa, U##bits, BAND, BAND, SIGNED_TOO) X(isa, U##bits, BOR, BOR, SIGNED_TOO) \
+    X(isa, U##bits, BXOR, BXOR, SIGNED_TOO) X(isa, U##bits, LAND, LAND, SIGNED_TOO) \
+    X(isa, U##bits, LOR, LOR, SIGNED_TOO) X(isa, U##bits, LXOR, LXOR, SIGNED_TOO) \
+    X(isa, U##bits, MIN, MIN, ALONE) X(isa, U##bits, MAX, MAX, ALONE) \
+    X(isa, I##bits, MIN, MIN, ALONE) X(isa, I##bits, MAX, MAX, ALONE)
+#define REAL(X, isa, number) \
+    X(isa, number, SUM, SUM, ALONE) X(isa, number, PROD, FPROD, ALONE) X(isa, number, MIN, MIN, ALONE) \
+    X(isa, number, MAX, MAX, ALONE)
 #define COMPLEX(X, number) X(PORTABLE, number, SUM, SUM, ALONE) X(PORTABLE, number, PROD, FPROD, ALONE)
 
-#define VECTOR_KERNELS(X, isa)                                                                                         \
+#define VECTOR_KERNELS(X, isa) \
     INTEGER(X, isa, 8) INTEGER(X, isa, 16) INTEGER(X, isa, 32) INTEGER(X, isa, 64) REAL(X, isa, F32) REAL(X, isa, F64)
-#define SCALAR_KERNELS(X)                                                                                              \
+#define SCALAR_KERNELS(X) \
     WIDE_INTEGERS(X) QUADRUPLE(X) REAL(X, PORTABLE, FLONG) COMPLEX(X, C32) COMPLEX(X, C64) COMPLEX(X, CLONG)
+/* clang-format on */
 
 /* The pragma holds when `out` is an input too: no iteration reads what another wrote. */
 #define DEFINE(isa, number, op, formula, twin)                                                                         \
@@ -108,10 +110,12 @@ SCALAR_KERNELS(DEFINE)
             memcpy((char *)out + at + index_at, &best->index, sizeof a.index);                                         \
         }                                                                                                              \
     }
-#define PAIRS(X)                                                                                                       \
-    X(PAIR_I16, int16_t, int)                                                                                          \
-    X(PAIR_I32, int32_t, int) X(PAIR_I64, int64_t, int) X(PAIR_F32, float, int) X(PAIR_F64, double, int)               \
-        X(PAIR_FLONG, long double, int) X(PAIR_F32_F32, float, float) X(PAIR_F64_F64, double, double)
+/* clang-format off */
+#define PAIRS(X) \
+    X(PAIR_I16, int16_t, int) X(PAIR_I32, int32_t, int) X(PAIR_I64, int64_t, int) X(PAIR_F32, float, int) \
+    X(PAIR_F64, double, int) X(PAIR_FLONG, long double, int) \
+    X(PAIR_F32_F32, float, float) X(PAIR_F64_F64, double, double)
+/* clang-format on */
 #define DEFINE_PAIR(number, value_type, index_type)                                                                    \
     DEFINE_LOCATOR(MINLOC_##number, value_type, index_type, <)                                                         \
     DEFINE_LOCATOR(MAXLOC_##number, value_type, index_type, >)

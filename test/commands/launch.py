@@ -46,7 +46,8 @@ def test_ranks_get_disjoint_processors(opaline):
 def test_a_fault_ends_the_job_with_one_message(opaline):
     program = opaline.compile("test/programs/misbehave.c")
     for deed, status, cause in [("crash", 137, "signal 9"), ("abort", 7, "MPI_Abort"), ("leave", 1, "MPI_Finalize"),
-                                ("err", 6, "MPI_Send failed with MPI_ERR_RANK: dest is 99"), ("fail-late", 3, "status 3")]:
+                                ("err", 6, "MPI_Send failed with MPI_ERR_RANK: dest is 99"),
+                                ("fail-late", 3, "status 3")]:
         result = opaline.run("mpirun -n 3", program, deed).expect(status, "rank 1 ", cause)
         assert len(result.err.splitlines()) == 1, result.err
         assert len(result.lines) == 3 and not any(map(is_running, result.lines))

@@ -32,7 +32,8 @@ def test_a_preloaded_profiler_sees_each_call_once(opaline):
     if opaline.sanitized or not opaline.shared:
         raise Skip("nothing can be preloaded in this build")
     tool = opaline.compile("test/programs/profiler.c", flags="-shared -fPIC")
-    assert opaline.run(f"mpirun -n 2 -x LD_PRELOAD={tool}", opaline.compile("examples/ring.c")).expect(0).lines == COUNTS
+    ring = opaline.compile("examples/ring.c")
+    assert opaline.run(f"mpirun -n 2 -x LD_PRELOAD={tool}", ring).expect(0).lines == COUNTS
 
 
 def test_each_function_is_a_weak_twin(opaline):

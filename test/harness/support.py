@@ -88,8 +88,8 @@ class Opaline:
         """Sources are relative to the top of the tree. The program is as sanitized as the library."""
         output = self.directory / (output or Path(sources[0]).stem)
         sanitizers = [flag for flag in self.build_flags if "sanitize" in flag]
-        self.run(wrapper, "-g -O1 -Wall -Wextra -D_GNU_SOURCE", sanitizers, [ROOT / source for source in sources], flags,
-                 "-o", output).expect(0)
+        self.run(wrapper, "-g -O1 -Wall -Wextra -D_GNU_SOURCE", sanitizers, [ROOT / source for source in sources],
+                 flags, "-o", output).expect(0)
         return output
 
 
