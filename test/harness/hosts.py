@@ -1,0 +1,43 @@
+"""Several hosts on one machine, for tests: real sshd hosts, or a real Slurm. See contrib/lab.
+
+    on_hosts(opaline, "mpirun --host a:2,b:1", program).expect(0)
+    on_hosts(opaline, "sh -c", [script], hosts="a b c")       # several jobs for the price of one set-up
+
+The command runs on the host `head`, in the test's directory, which all hosts share. They share the cores too, so
+ranks are unbound unless the command says otherwise.
+"""
+import functools
+import os
+import shutil
+import subprocess
+
+from support import ROOT, Skip
+
+UNBOUND = {"OMPI_MCA_hwloc_base_binding_policy": "none"}
+
+
+@functools.lru_cache(maxsize=None)
+def has_namespaces():
+    return os.geteuid() == 0 and subprocess.run("unshare --net --mount --uts --pid --fork --mount-proc true".split(),
+                                                capture_output=True).returncode == 0
+
+
+def need(*programs):
+    if not has_namespaces():
+        raise Skip("it needs root, and namespaces")
+    for program in programs:
+        if not shutil.which(program, path=f"{os.environ['PATH']}:/usr/sbin"):
+            raise Skip(f"it needs {program}")
+
+
+def on_hosts(opaline, *command, hosts="a b", env=None, **options):
+    """Like opaline.run, where `ssh NAME` reaches each of `hosts`. Host number N has the address 192.0.2.N."""
+    need("sshd", "ssh", "ip")
+    return opaline.run(ROOT / "contrib/lab/ssh-hosts", *command, env={"HOSTS": hosts, **UNBOUND, **(env or {})},
+                       **options)
+
+
+def under_slurm(opaline, *command, env=None, **options):
+    """Like opaline.run, beside a cluster of the nodes n1 and n2, with four CPUs each and only a loopback."""
+    need("slurmctld", "slurmd", "srun", "munged", "ip")
+    return opaline.run(ROOT / "contrib/lab/slurm-cluster", *command, env={**UNBOUND, **(env or {})}, **options)
