@@ -78,6 +78,9 @@ struct ompi_abi {
     int (*query_request)(const ompi_callback_t *callback, void *state, MPI_Status *status);
     int (*free_request)(const ompi_callback_t *callback, void *state);
     int (*cancel_request)(const ompi_callback_t *callback, void *state, bool complete);
+    int (*datarep_extent)(const ompi_callback_t *callback, uint32_t datatype, MPI_Aint *extent, void *state);
+    int (*datarep_convert)(const ompi_callback_t *callback, void *userbuf, uint32_t datatype, int64_t count,
+                           void *filebuf, MPI_Offset position, void *state);
 };
 
 #endif

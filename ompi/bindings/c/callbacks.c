@@ -58,6 +58,21 @@ static int cancel_request(const ompi_callback_t *callback, void *state, bool com
     return ((MPI_Grequest_cancel_function *)callback->function)(state, complete);
 }
 
+static int datarep_extent(const ompi_callback_t *callback, uint32_t datatype, MPI_Aint *extent, void *state)
+{
+    return ((MPI_Datarep_extent_function *)callback->function)(HANDLE(MPI_Datatype, datatype), extent, state);
+}
+
+static int datarep_convert(const ompi_callback_t *callback, void *userbuf, uint32_t datatype, int64_t count,
+                           void *filebuf, MPI_Offset position, void *state)
+{
+    MPI_Datatype type = HANDLE(MPI_Datatype, datatype);
+    if (callback->large)
+        return ((MPI_Datarep_conversion_function_c *)callback->function)(userbuf, type, count, filebuf, position,
+                                                                         state);
+    return ((MPI_Datarep_conversion_function *)callback->function)(userbuf, type, (int)count, filebuf, position, state);
+}
+
 const ompi_abi_t ompi_native_abi = {
     .attribute_form = OMPI_ATTRIBUTE_POINTER,
     .reduce = reduce,
@@ -67,4 +82,6 @@ const ompi_abi_t ompi_native_abi = {
     .query_request = query_request,
     .free_request = free_request,
     .cancel_request = cancel_request,
+    .datarep_extent = datarep_extent,
+    .datarep_convert = datarep_convert,
 };
