@@ -13,7 +13,7 @@
 #include <limits.h>
 
 enum { CONTEXT_LOW_BITS = 3, CONTEXT_PAIR = 4, COUNTER_BITS = 37 }; /* which leaves 24 bits for the rank */
-_Static_assert((int)OPAL_CHANNELS <= CONTEXT_PAIR, "a channel must fit in a context id");
+_Static_assert((int)OPAL_MESSAGE_CHANNELS <= CONTEXT_PAIR, "a channel must fit in a context id");
 
 static const ompi_hint_t hints[] = {
     {"mpi_assert_no_any_tag", "false"},
@@ -30,7 +30,7 @@ uint64_t ompi_context_issue(int channel)
     static _Atomic uint64_t issued;
     uint64_t number = ++issued;
     if (channel < 0)
-        channel = ompi_instance_has_threads() ? (int)(number % OPAL_CHANNELS) : 0;
+        channel = ompi_instance_has_threads() ? (int)(number % OPAL_MESSAGE_CHANNELS) : 0;
     uint64_t unique = ((uint64_t)orte_process.rank << COUNTER_BITS) + number;
     return (orte_process.job_salt + unique) << CONTEXT_LOW_BITS | (uint64_t)channel;
 }

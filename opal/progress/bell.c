@@ -13,6 +13,7 @@ uint32_t opal_bell_fencing = OPAL_BELL_FENCE;
 
 static int doorbell = -1;
 static uint32_t own_address;
+static _Thread_local uint32_t thread_address;
 static atomic_bool unsure;
 
 /* The name is in Linux's abstract space, where it needs no file. */
@@ -83,13 +84,19 @@ static _Atomic uint32_t *places_of(opal_bell_t *bell, size_t *count)
     return (void *)((char *)bell + offsetof(opal_bell_t, sleepers));
 }
 
+void opal_bell_listen_as(uint32_t address)
+{
+    thread_address = address;
+}
+
 void opal_bell_listen(opal_bell_t *bell)
 {
+    uint32_t address = thread_address ? thread_address : own_address;
     size_t count;
     _Atomic uint32_t *places = places_of(bell, &count);
     for (size_t i = 0; i < count; i++) {
         uint32_t found = atomic_load(&places[i]);
-        if (found == own_address || (!found && atomic_compare_exchange_strong(&places[i], &found, own_address))) {
+        if (found == address || (!found && atomic_compare_exchange_strong(&places[i], &found, address))) {
             atomic_fetch_or(&bell->state, OPAL_BELL_SLEEPERS);
             return;
         }

@@ -44,6 +44,9 @@ OPAL_API int opal_local_socket(uint32_t *address);
 struct sockaddr_un;
 OPAL_API unsigned opal_local_name(uint32_t address, struct sockaddr_un *name);
 
+/* Has the calling thread's listens ring that socket, in place of the doorbell. */
+void opal_bell_listen_as(uint32_t address);
+
 /* For the wait function. */
 int opal_doorbell_open(void);
 void opal_doorbell_ring_own(void);

@@ -8,7 +8,8 @@
 #include "opal/progress/lock.h"
 #include "opal/util/list.h"
 
-enum { OPAL_CHANNELS = 4 };
+/* The last is opal/rma's. It carries no messages, so the service thread may poll it. */
+enum { OPAL_MESSAGE_CHANNELS = 4, OPAL_CHANNELS };
 
 /*
  * Work that is polled, under its channel's lock, for as long as it is scheduled. `poll` returns whether anything

@@ -13,13 +13,14 @@ enum {
     LONGEST_SLEEP_MS = 250, /* bounds the cost of a wake-up that could not be sent */
     UNSURE_SLEEP_MS = 1,
     OTHER_TASK_NS = 5000, /* a yield this long has run somebody else */
-    DESCRIPTORS = 8,
+    DESCRIPTORS = 1 + OPAL_WATCHED_MAX,
 };
 
 opal_wait_config_t opal_wait_config;
 _Atomic unsigned opal_wait_spins;
 opal_channel_t opal_channels[OPAL_CHANNELS];
 _Atomic unsigned opal_open_channels;
+_Atomic unsigned opal_others_mask = OPAL_OTHERS_SELDOM;
 _Atomic int opal_sleepers;
 
 /* One sleeper polls the descriptors. The others wait for it, or for any thread, to count a wake-up. */
@@ -63,6 +64,16 @@ void opal_wait_watch(int fd)
     opal_wake_unlocked();
 }
 
+size_t opal_wait_watched(int fds[OPAL_WATCHED_MAX])
+{
+    pthread_mutex_lock(&dormitory.mutex);
+    size_t count = 0;
+    for (nfds_t i = 1; i < dormitory.watched; i++)
+        fds[count++] = dormitory.descriptors[i].fd;
+    pthread_mutex_unlock(&dormitory.mutex);
+    return count;
+}
+
 bool opal_progress_others(opal_channel_t *channel)
 {
     bool happened = false;
@@ -70,8 +81,9 @@ bool opal_progress_others(opal_channel_t *channel)
     for (; others; others &= others - 1) {
         opal_channel_t *other = &opal_channels[__builtin_ctz(others)];
         unsigned polls = atomic_load_explicit(&other->polls, memory_order_relaxed);
-        if (atomic_exchange_explicit(&channel->polls_seen[other->index], polls, memory_order_relaxed) == polls &&
-            opal_trylock(&other->lock)) {
+        if (atomic_load_explicit(&channel->polls_seen[other->index], memory_order_relaxed) != polls) {
+            atomic_store_explicit(&channel->polls_seen[other->index], polls, memory_order_relaxed);
+        } else if (opal_trylock(&other->lock)) {
             happened |= opal_channel_poll(other, false);
             opal_unlock(&other->lock);
         }

@@ -27,6 +27,10 @@ OPAL_API void opal_wait_set_crowded(bool crowded);
 /* Polls the channels that nobody else attends to. */
 OPAL_API bool opal_progress_others(opal_channel_t *channel);
 
+/* A poll calls that when these bits of its count are 0. opal/rma clears them while peers keep it busy. */
+enum { OPAL_OTHERS_SELDOM = 127 };
+OPAL_API extern _Atomic unsigned opal_others_mask;
+
 /* Polls once, unless another thread is doing so. The caller holds no channel's lock. */
 static OPAL_ALWAYS_INLINE bool opal_progress(opal_channel_t *channel)
 {
@@ -36,7 +40,7 @@ static OPAL_ALWAYS_INLINE bool opal_progress(opal_channel_t *channel)
     atomic_store_explicit(&channel->polls, polls, memory_order_relaxed);
     bool happened = opal_channel_poll(channel, false);
     opal_unlock(&channel->lock);
-    if (OPAL_UNLIKELY(polls % 128 == 0))
+    if (OPAL_UNLIKELY(!(polls & atomic_load_explicit(&opal_others_mask, memory_order_relaxed))))
         happened |= opal_progress_others(channel);
     return happened;
 }
@@ -78,5 +82,9 @@ static OPAL_ALWAYS_INLINE void opal_wait_step(opal_wait_t *wait)
 
 /* Makes a readable descriptor end every sleep. The task that owns it must drain it when polled. */
 OPAL_API void opal_wait_watch(int fd);
+
+/* Lists those descriptors, and returns how many. */
+enum { OPAL_WATCHED_MAX = 16 };
+size_t opal_wait_watched(int fds[OPAL_WATCHED_MAX]);
 
 #endif
