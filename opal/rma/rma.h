@@ -74,7 +74,10 @@ typedef struct {
     bool fetches;   /* the old contents go to `result`; always set for GET and READ */
 } opal_rma_verb_t;
 
-/* The cursors that the verb uses have one size, except that COMPARE_SWAP's origin is a value and then a comparand. */
+/*
+ * The cursors that the verb uses have one size, and the others are zeroed. COMPARE_SWAP is of one element, and its
+ * origin is a value and then a comparand.
+ */
 typedef struct {
     opal_rma_verb_t verb;
     opal_cursor_t remote; /* its base is an offset into the region */
@@ -87,9 +90,9 @@ typedef struct opal_rma_completion {
 } opal_rma_completion_t;
 
 /*
- * Begins an access, and never waits for a peer. True means that it is locally complete: the origin may be reused and
- * the result is there. Otherwise `completion`, unless NULL, is called then, perhaps before this returns. The access
- * and an origin of up to OPAL_COPY_SHORT_MAX bytes are copied, and the layouts are retained.
+ * Begins an access, and waits only if thousands are pending. True means that it is locally complete: the origin may be
+ * reused and the result is there. Otherwise `completion`, unless NULL, is called then, perhaps before this returns. The
+ * access and an origin of up to OPAL_COPY_SHORT_MAX bytes are copied, and the layouts are retained.
  */
 OPAL_API bool opal_rma_begin(opal_rma_target_t *target, const opal_rma_access_t *access,
                              opal_rma_completion_t *completion);
