@@ -2,6 +2,7 @@
 
 #include "ompi/mca/coll/coll.h"
 #include "ompi/mca/pml/pml.h"
+#include "opal/mca/btl/btl.h"
 #include "opal/opal.h"
 #include "orte/runtime/runtime.h"
 
@@ -65,6 +66,7 @@ void ompi_instance_release(void)
     pthread_mutex_lock(&mutex);
     if (--users == 0) {
         OPAL_WAIT_UNTIL(&opal_channels[0], ompi_pml.is_flushed());
+        opal_btl_flush();
         orte_set_engaged(false);
     }
     pthread_mutex_unlock(&mutex);

@@ -27,6 +27,13 @@ typedef bool opal_packet_handler_t(opal_endpoint_t *from, uint64_t first, uint64
                                    size_t length);
 OPAL_API extern opal_packet_handler_t *opal_packet_handlers[OPAL_PACKET_KINDS];
 
+/*
+ * Optional, for kinds that are lent: where the next bytes of a payload belong, and how many fit, or NULL. The handler
+ * then gets that very place as its payload.
+ */
+typedef void *opal_packet_landing_t(opal_endpoint_t *from, uint64_t first, size_t *room);
+OPAL_API extern opal_packet_landing_t *opal_packet_landings[OPAL_PACKET_KINDS];
+
 /* Copies the payload before it returns. */
 typedef bool opal_send_t(void *link, uint64_t first, uint64_t second, const void *payload, size_t length,
                          unsigned kind);
@@ -49,6 +56,15 @@ typedef struct {
     uint64_t (*permit)(void *link);
     bool (*withdraw)(void *link, uint64_t permit);
     bool (*write)(void *link, uint64_t permit, uint64_t to, const void *from, size_t length);
+    /* Optional. As `send`, for a packet that may wait for the next one, or for the next poll. */
+    opal_send_t *send_leader;
+    /*
+     * Optional. Sends a payload with no copy, and returns how much of it the packet takes; 0 if there is no room. That
+     * much must stay in place until `is_repaid`, or the peer has failed. The handler may get it in several unaligned
+     * pieces, each with the same header.
+     */
+    size_t (*lend)(void *link, uint64_t first, uint64_t second, const void *payload, size_t length, unsigned kind);
+    bool (*is_repaid)(void *link);
     size_t max_payload;
 } opal_route_t;
 
@@ -78,6 +94,8 @@ typedef struct opal_btl {
     bool (*reach)(opal_proc_t *proc, bool same_node, const void *card, size_t length);
     /* Gives the endpoint of a reached peer its route. */
     void (*bind)(opal_endpoint_t *endpoint);
+    /* Optional. Whether all that was sent on the channel would outlive this process. Under the channel's lock. */
+    bool (*is_flushed)(opal_channel_t *channel);
     bool shares_memory;
 } opal_btl_t;
 
@@ -99,6 +117,12 @@ OPAL_API opal_endpoint_t *opal_endpoint(opal_channel_t *channel, opal_name_t nam
 
 /* From any thread: the outcome of opal_self.look_up. Without a card, `failure` says why. Copies its arguments. */
 OPAL_API void opal_btl_card_arrived(opal_proc_t *proc, const void *card, size_t length, const char *failure);
+
+/* On the service thread, under no lock: nothing more will come from the peer or reach it. `why` lives for ever. */
+OPAL_API void opal_btl_peer_failed(opal_proc_t *proc, const char *why);
+
+/* Waits, making progress, until this process may exit with no packet lost. */
+OPAL_API void opal_btl_flush(void);
 
 /* Whether shortcuts through shared memory are allowed between the processes of a node. */
 OPAL_API bool opal_btl_shares_memory(void);

@@ -34,6 +34,8 @@ static void start(void)
     opal_packet_handlers[OB1_CREDIT] = ob1_on_credit;
     opal_packet_handlers[OB1_CANCEL] = ob1_on_cancel;
     opal_packet_handlers[OB1_CANCELLED] = ob1_on_cancelled;
+    opal_packet_landings[OB1_PUSH] = ob1_land_push;
+    opal_packet_landings[OB1_DATA] = ob1_land_data;
     ob1_config.node_eager_limit = OPAL_MIN(ob1_config.node_eager_limit, ob1_config.eager_limit);
     ob1_config.packet_limit = OPAL_MIN(ob1_config.packet_limit, ob1_config.node_eager_limit);
 }

@@ -168,6 +168,13 @@ bool ob1_help_sender(ob1_peer_t *peer, bool drowsy)
     return false;
 }
 
+void *ob1_land_data(opal_endpoint_t *from, uint64_t first, size_t *room)
+{
+    const opal_link_t *granted = &ob1_peer(from)->granted;
+    bool wanted = !opal_list_empty(granted) && ob1_first(granted)->serial == (uint32_t)first;
+    return wanted ? ob1_landing(ob1_first(granted), room) : NULL;
+}
+
 /* Data comes in the order of the grants. What is for no receive in the list has been read already. */
 bool ob1_on_data(opal_endpoint_t *from, uint64_t first, uint64_t written, const void *payload, size_t length)
 {
@@ -177,7 +184,7 @@ bool ob1_on_data(opal_endpoint_t *from, uint64_t first, uint64_t written, const 
         return false;
     ob1_request_t *request = ob1_first(&peer->granted);
     length = OPAL_MIN(length, request->length - request->moved);
-    opal_unpack(&request->data, request->moved, payload, length);
+    ob1_unpack_next(request, payload, length);
     request->moved += length + written;
     request->permit = 0;
     finish_if_whole(request);

@@ -56,6 +56,7 @@ typedef struct {
     opal_task_t task;
     opal_link_t controls; /* short packets that found no room */
     opal_link_t streams;  /* granted sends */
+    opal_link_t waiting;  /* sends that wait for a grant, or for DONE */
     opal_link_t granted;  /* receives, in the order of their serials */
     uint32_t serials;
     uint64_t quiet_since; /* when we began to wait in vain for granted data; 0 if some has just come */
@@ -85,6 +86,7 @@ struct ob1_request {
     ob1_peer_t *peer;
     ob1_offer_t offer;
     size_t moved, length; /* of the bytes that go in packets */
+    size_t lent;          /* the next of them, which the transport has borrowed */
     uint32_t serial;
     ob1_way_t way;
     uint64_t permit, destination;  /* for the sender to write, and where */
@@ -108,6 +110,8 @@ typedef struct {
     size_t unfinished;            /* sends under way and waiting control packets */
     ob1_context_t **buckets;
     size_t bucket_count, context_count;
+    opal_task_t mourner; /* scheduled once a peer has failed */
+    unsigned mourner_polls;
 } ob1_lane_t;
 
 typedef struct {
@@ -157,6 +161,9 @@ static inline ob1_peer_t *ob1_peer(opal_endpoint_t *endpoint)
 {
     return OPAL_LIKELY(endpoint->pml_state) ? endpoint->pml_state : ob1_peer_create(endpoint);
 }
+
+/* failure.c. Ends in error what waits for a failed peer. */
+void ob1_abandon(ob1_peer_t *peer);
 
 /* request.c */
 ob1_request_t *ob1_requests_grow(opal_channel_t *channel);
@@ -216,11 +223,29 @@ ompi_request_t *ob1_recv_message(const ompi_data_t *data, ompi_message_t *messag
 /* Completes a matched receive, and says whether a thread waits for just that. */
 bool ob1_finish_offer(ob1_request_t *request, bool say_done);
 opal_packet_handler_t ob1_on_eager, ob1_on_offer, ob1_on_push, ob1_on_cancel;
+opal_packet_landing_t ob1_land_push;
 
 /* granted.c. Gets the data of a matched offer, and returns as ob1_finish_offer does, or false if that is for later. */
 bool ob1_take_granted(ob1_request_t *request);
 /* Reads granted data that is slow to come. Returns whether it did. */
 bool ob1_help_sender(ob1_peer_t *peer, bool drowsy);
 opal_packet_handler_t ob1_on_data;
+opal_packet_landing_t ob1_land_data;
+
+/* Where a receive's next bytes go, unless they are scattered or have no room. */
+static inline void *ob1_landing(const ob1_request_t *request, size_t *room)
+{
+    if (request->data.layout || request->moved >= request->length)
+        return NULL;
+    *room = request->length - request->moved;
+    return request->data.base + request->moved;
+}
+
+/* Bytes that have landed need no copy. */
+static inline void ob1_unpack_next(const ob1_request_t *request, const void *payload, size_t length)
+{
+    if (request->data.layout || payload != opal_displace(request->data.base, (int64_t)request->moved))
+        opal_unpack(&request->data, request->moved, payload, length);
+}
 
 #endif

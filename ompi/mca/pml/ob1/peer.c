@@ -30,20 +30,6 @@ static bool send_controls(ob1_peer_t *peer, bool discard)
     return moved;
 }
 
-static void fail_all(opal_link_t *list, bool sends)
-{
-    while (!opal_list_empty(list)) {
-        ob1_request_t *request = ob1_first(list);
-        if (sends) {
-            ob1_send_finish(request, MPI_ERR_PROC_ABORTED);
-        } else {
-            opal_list_remove(&request->entry.link);
-            request->base.error = MPI_ERR_PROC_ABORTED;
-            ompi_request_complete(&request->base);
-        }
-    }
-}
-
 static bool has_output(const ob1_peer_t *peer)
 {
     return !opal_list_empty(&peer->controls) || !opal_list_empty(&peer->backlog) || !opal_list_empty(&peer->streams);
@@ -53,9 +39,7 @@ static bool advance(ob1_peer_t *peer)
 {
     if (OPAL_UNLIKELY(peer->endpoint->proc->state == OPAL_PROC_FAILED)) {
         send_controls(peer, true);
-        fail_all(&peer->backlog, true);
-        fail_all(&peer->streams, true);
-        fail_all(&peer->granted, false);
+        ob1_abandon(peer);
         return true;
     }
     bool moved = !opal_list_empty(&peer->controls) && send_controls(peer, false);
@@ -93,6 +77,8 @@ static void on_change(opal_endpoint_t *endpoint)
 {
     if (endpoint->proc->state == OPAL_PROC_REACHED)
         ob1_pump(endpoint->pml_state);
+    else if (endpoint->proc->state == OPAL_PROC_FAILED)
+        opal_task_schedule(endpoint->channel, &ob1_peer(endpoint)->task);
 }
 
 ob1_peer_t *ob1_peer_create(opal_endpoint_t *endpoint)
@@ -104,6 +90,7 @@ ob1_peer_t *ob1_peer_create(opal_endpoint_t *endpoint)
     opal_list_init(&peer->backlog);
     opal_list_init(&peer->controls);
     opal_list_init(&peer->streams);
+    opal_list_init(&peer->waiting);
     opal_list_init(&peer->granted);
     endpoint->on_change = on_change;
     return peer;

@@ -51,7 +51,7 @@ bool ob1_finish_offer(ob1_request_t *request, bool say_done)
 static bool take_pushed(ob1_request_t *request, const void *payload, size_t length)
 {
     if (request->moved < request->length)
-        opal_unpack(&request->data, request->moved, payload, OPAL_MIN(length, request->length - request->moved));
+        ob1_unpack_next(request, payload, OPAL_MIN(length, request->length - request->moved));
     request->moved += length;
     request->peer->pushed_receive = request->moved < request->offer.size ? request : NULL;
     if (request->peer->pushed_receive)
@@ -159,10 +159,21 @@ bool ob1_on_push(opal_endpoint_t *from, uint64_t first OPAL_UNUSED, uint64_t sec
     ob1_message_t *message = peer->pushed_message;
     if (!message)
         return peer->pushed_receive && take_pushed(peer->pushed_receive, payload, length);
-    memcpy(message->payload + message->arrived, payload, length);
+    if (payload != message->payload + message->arrived)
+        memcpy(message->payload + message->arrived, payload, length);
     if ((message->arrived += length) == message->offer.size)
         peer->pushed_message = NULL;
     return false;
+}
+
+void *ob1_land_push(opal_endpoint_t *from, uint64_t first OPAL_UNUSED, size_t *room)
+{
+    ob1_peer_t *peer = ob1_peer(from);
+    ob1_message_t *message = peer->pushed_message;
+    if (!message)
+        return peer->pushed_receive ? ob1_landing(peer->pushed_receive, room) : NULL;
+    *room = message->offer.size - message->arrived;
+    return message->payload + message->arrived;
 }
 
 /* The message has left its queue. */

@@ -45,26 +45,46 @@ bool ob1_try_send(const ompi_data_t *data, int dest, int tag, ompi_comm_t *comm)
 
 void ob1_send_finish(ob1_request_t *request, int error)
 {
-    if (request->state != OB1_OFFERED && request->state != OB1_SENT)
-        opal_list_remove(&request->entry.link);
+    opal_list_remove(&request->entry.link);
     request->state = OB1_MATCHED;
     request->base.error = error;
     ob1_lane(request->base.channel)->unfinished--;
     ompi_request_complete(&request->base);
 }
 
+static void move_to(opal_link_t *list, ob1_request_t *request)
+{
+    opal_list_remove(&request->entry.link);
+    opal_list_append(list, &request->entry.link);
+}
+
 /* All its data has gone. */
 static void after_last_piece(ob1_request_t *request, bool awaits_done)
 {
-    opal_list_remove(&request->entry.link);
+    move_to(&request->peer->waiting, request);
     request->state = OB1_SENT;
     if (!awaits_done)
         ob1_send_finish(request, MPI_SUCCESS);
 }
 
+static bool lend_next_piece(ob1_request_t *request, unsigned kind)
+{
+    opal_endpoint_t *endpoint = request->peer->endpoint;
+    if (!request->lent)
+        request->lent = endpoint->route->lend(endpoint->link, request->serial, 0, request->data.base + request->moved,
+                                              request->length - request->moved, kind);
+    if (!request->lent || !endpoint->route->is_repaid(endpoint->link))
+        return false;
+    request->moved += request->lent;
+    request->lent = 0;
+    return true;
+}
+
 static bool send_next_piece(ob1_request_t *request, unsigned kind)
 {
     opal_endpoint_t *endpoint = request->peer->endpoint;
+    if (endpoint->route->lend && !request->data.layout)
+        return lend_next_piece(request, kind);
     size_t piece = OPAL_ROUND_UP(request->length / FRAGMENTS_WANTED + 1, FRAGMENT_MIN);
     piece = OPAL_MIN(OPAL_MIN(piece, ob1_config.fragment),
                      OPAL_MIN(endpoint->route->max_payload, request->length - request->moved));
@@ -94,22 +114,24 @@ static bool send_envelope(ob1_request_t *request)
         ob1_send_finish(request, MPI_SUCCESS);
         return true;
     }
+    bool readable = !unasked && !request->data.layout && (endpoint->route->read || !endpoint->route->lend);
     request->offer = (ob1_offer_t){.size = size,
                                    .send = request->base.object.handle,
-                                   .address = unasked || request->data.layout ? 0 : (uintptr_t)request->data.base,
+                                   .address = readable ? (uintptr_t)request->data.base : 0,
                                    .flags = (unasked ? OB1_PUSHED : 0) | (request->synchronous ? OB1_SYNCHRONOUS : 0)};
     uint64_t wire[] = {opal_wire64(size), opal_wire64(request->offer.address), opal_wire64(request->offer.send),
                        opal_wire64(request->offer.flags)};
-    if (!endpoint->send(endpoint->link, comm->context, envelope, wire, sizeof wire, OB1_OFFER))
+    opal_send_t *send = unasked && size && endpoint->route->send_leader ? endpoint->route->send_leader : endpoint->send;
+    if (!send(endpoint->link, comm->context, envelope, wire, sizeof wire, OB1_OFFER))
         return false;
-    request->moved = 0;
+    request->moved = request->lent = 0;
     request->way = OB1_WAY_PACKETS;
     request->length = size;
     request->state = unasked ? OB1_PUSHING : OB1_OFFERED;
     if (unasked)
         peer->credit -= (int64_t)(size + OB1_ENVELOPE_BYTES);
     else
-        opal_list_remove(&request->entry.link);
+        move_to(&peer->waiting, request);
     return true;
 }
 
@@ -168,7 +190,7 @@ bool ob1_on_grant(opal_endpoint_t *from, uint64_t first, uint64_t second, const 
     request->serial = (uint32_t)(first >> 32);
     request->length = OPAL_MIN(second, request->data.size);
     request->state = OB1_STREAMING;
-    opal_list_append(&request->peer->streams, &request->entry.link);
+    move_to(&request->peer->streams, request);
     ob1_pump(ob1_peer(from));
     return false;
 }

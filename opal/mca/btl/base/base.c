@@ -2,12 +2,16 @@
 #include "opal/mca/btl/btl.h"
 
 #include "opal/progress/service.h"
+#include "opal/progress/wait.h"
 #include "opal/util/report.h"
 #include "opal/util/text.h"
+
+#include <poll.h>
 
 MCA_FRAMEWORK(btl, .help = "Transports", .has_components = true);
 
 opal_packet_handler_t *opal_packet_handlers[OPAL_PACKET_KINDS];
+opal_packet_landing_t *opal_packet_landings[OPAL_PACKET_KINDS];
 
 static const mca_component_t *transports[MCA_SELECTED_MAX];
 static size_t transport_count;
@@ -72,18 +76,8 @@ static void await_lookup(void *link OPAL_UNUSED)
 static const opal_route_t no_route = {
     .send = send_nothing, .reserve = reserve_nothing, .await_room = await_lookup, .max_payload = OPAL_PAYLOAD_ALWAYS};
 
-static void settle(void *argument)
+static void announce(opal_proc_t *proc)
 {
-    arrival_t *arrival = argument;
-    opal_proc_t *proc = arrival->proc;
-    opal_record_error("%s",
-                      *declined ? declined : "none of the selected transports serves it; check the btl parameter");
-    proc->btl = arrival->failure ? NULL : choose_transport(proc, arrival->card, arrival->length);
-    if (!proc->btl)
-        proc->failure = arrival->failure ? arrival->failure : opal_strdup(opal_last_error());
-    proc->state = proc->btl ? OPAL_PROC_REACHED : OPAL_PROC_FAILED;
-    free(arrival);
-
     for (unsigned open = atomic_load(&opal_open_channels); open; open &= open - 1) {
         opal_channel_t *channel = &opal_channels[__builtin_ctz(open)];
         opal_lock(&channel->lock);
@@ -95,6 +89,29 @@ static void settle(void *argument)
         opal_unlock(&channel->lock);
     }
     opal_wake_unlocked();
+}
+
+static void settle(void *argument)
+{
+    arrival_t *arrival = argument;
+    opal_proc_t *proc = arrival->proc;
+    opal_record_error("%s",
+                      *declined ? declined : "none of the selected transports serves it; check the btl parameter");
+    proc->btl = arrival->failure ? NULL : choose_transport(proc, arrival->card, arrival->length);
+    if (!proc->btl)
+        proc->failure = arrival->failure ? arrival->failure : opal_strdup(opal_last_error());
+    proc->state = !proc->failure ? OPAL_PROC_REACHED : OPAL_PROC_FAILED;
+    free(arrival);
+    announce(proc);
+}
+
+void opal_btl_peer_failed(opal_proc_t *proc, const char *why)
+{
+    if (proc->state == OPAL_PROC_FAILED)
+        return;
+    proc->failure = why;
+    proc->state = OPAL_PROC_FAILED;
+    announce(proc);
 }
 
 void opal_btl_card_arrived(opal_proc_t *proc, const void *card, size_t length, const char *failure)
@@ -158,6 +175,30 @@ int opal_btl_start(const void **card, size_t *length)
     *card = own_card;
     *length = at;
     return OPAL_SUCCESS;
+}
+
+static bool is_flushed(opal_channel_t *channel)
+{
+    bool flushed = true;
+    opal_lock(&channel->lock);
+    for (size_t i = 0; i < transport_count; i++) {
+        const opal_btl_t *btl = transports[i]->ops;
+        if (btl->is_flushed && !btl->is_flushed(channel))
+            flushed = false;
+    }
+    opal_unlock(&channel->lock);
+    return flushed;
+}
+
+/* Nothing rings when another host acknowledges our bytes, so this naps. */
+void opal_btl_flush(void)
+{
+    for (unsigned open = atomic_load(&opal_open_channels); open; open &= open - 1) {
+        opal_channel_t *channel = &opal_channels[__builtin_ctz(open)];
+        while (!is_flushed(channel))
+            if (!opal_progress(channel) && !opal_progress_others(channel))
+                poll(NULL, 0, 1);
+    }
 }
 
 bool opal_btl_shares_memory(void)

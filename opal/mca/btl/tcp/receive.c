@@ -1,0 +1,176 @@
+/* A channel's poll. It reads the socket that last had data with no question first, and asks epoll about the rest. */
+#include "opal/mca/btl/tcp/tcp.h"
+
+#include "opal/util/system.h"
+
+#include <errno.h>
+#include <sys/epoll.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
+enum {
+    COLD_POLLS = 2048, /* after so many in vain, system calls are rationed: the traffic is in shared memory */
+    COLD_GAP_NS = 2000,
+    FAIR_POLLS = 8,  /* the other sockets come first once in so many */
+    HOT_STREAK = 64, /* then the socket leaves epoll, whose callback would slow each arrival */
+    EVENTS = 32,
+    AFTER_FLOW = 4096, /* read with the end of a lent payload; more would be a copy of the next one */
+};
+
+typedef enum { NOTHING, SOMETHING, AWAITED } outcome_t;
+
+/* The service thread sleeps on this channel's sockets without being told what a poller has left undone. */
+static bool is_served(const tcp_station_t *station)
+{
+    return station->channel->index >= OPAL_MESSAGE_CHANNELS;
+}
+
+static bool deliver_piece(tcp_link_t *link, const void *bytes, size_t length)
+{
+    link->flow.left -= length;
+    return opal_packet_handlers[link->flow.kind](link->endpoint, link->flow.first, link->flow.second, bytes, length);
+}
+
+static outcome_t deliver(tcp_link_t *link, bool awaited)
+{
+    tcp_buffer_t *in = &link->in;
+    while ((!awaited || is_served(link->station)) && in->start < in->end) {
+        const char *next = in->bytes + in->start;
+        size_t available = in->end - in->start;
+        if (OPAL_UNLIKELY(link->flow.left)) {
+            size_t length = OPAL_MIN(available, link->flow.left);
+            in->start += length;
+            awaited = deliver_piece(link, next, length);
+            if (in->start % 8)
+                tcp_buffer_compact(in);
+            continue;
+        }
+        uint64_t header[3];
+        if (available < sizeof header)
+            break;
+        memcpy(header, next, sizeof header);
+        uint64_t first = opal_wire64(header[0]), second = opal_wire64(header[1]), control = opal_wire64(header[2]);
+        size_t length = control >> TCP_LENGTH_SHIFT, whole = TCP_HEADER + OPAL_ROUND_UP(length, 8);
+        unsigned kind = (uint8_t)control;
+        if (OPAL_UNLIKELY(kind >= OPAL_PACKET_KINDS || !opal_packet_handlers[kind] ||
+                          (length > TCP_PAYLOAD_MAX && !(control & TCP_LENT)))) {
+            tcp_link_close(link, EPROTO);
+            return SOMETHING;
+        }
+        if (OPAL_UNLIKELY(control & TCP_LENT)) {
+            link->flow.first = first;
+            link->flow.second = second;
+            link->flow.kind = kind;
+            link->flow.left = length;
+            in->start += TCP_HEADER;
+        } else if (available >= whole) {
+            in->start += whole;
+            awaited = opal_packet_handlers[kind](link->endpoint, first, second, next + TCP_HEADER, length);
+        } else {
+            break;
+        }
+    }
+    link->unread = awaited && !is_served(link->station) && in->start < in->end;
+    return awaited ? AWAITED : SOMETHING;
+}
+
+static outcome_t receive(tcp_link_t *link)
+{
+    if (link->unread)
+        return deliver(link, false);
+    tcp_buffer_t *in = &link->in;
+    tcp_buffer_compact(in);
+    opal_packet_landing_t *landing = link->flow.left ? opal_packet_landings[link->flow.kind] : NULL;
+    size_t room = 0;
+    char *place = landing ? landing(link->endpoint, link->flow.first, &room) : NULL;
+    room = place ? OPAL_MIN(room, link->flow.left) : 0;
+    struct iovec parts[] = {{place, room}, {in->bytes, AFTER_FLOW}};
+    long got = room ? syscall(SYS_recvmsg, link->fd, &(struct msghdr){.msg_iov = parts, .msg_iovlen = 2}, 0)
+                    : syscall(SYS_recvfrom, link->fd, in->bytes + in->end, TCP_BUFFER - in->end, 0, NULL, NULL);
+    if (got < 0 && (errno == EAGAIN || errno == EINTR))
+        return NOTHING;
+    if (OPAL_UNLIKELY(got <= 0)) {
+        tcp_link_close(link, got ? errno : 0);
+        return SOMETHING;
+    }
+    size_t landed = OPAL_MIN((size_t)got, room);
+    in->end += (size_t)got - landed;
+    return deliver(link, landed && deliver_piece(link, place, landed));
+}
+
+static void make_hot(tcp_station_t *station, tcp_link_t *link)
+{
+    if (station->hot && !station->hot->watched)
+        tcp_link_watch(station->hot, EPOLLIN);
+    station->hot = link;
+    station->streak = 0;
+}
+
+static bool receive_from_hot(tcp_station_t *station)
+{
+    if (!station->hot || receive(station->hot) == NOTHING)
+        return false;
+    /* Any sleeper wakes because something happened, and puts the socket back before it sleeps again. */
+    if (++station->streak == HOT_STREAK && station->hot && station->hot->watched == EPOLLIN && !is_served(station))
+        tcp_link_watch(station->hot, 0);
+    return true;
+}
+
+/* Only the hot link is left with unread packets. */
+static bool receive_from_others(tcp_station_t *station)
+{
+    struct epoll_event events[EVENTS];
+    if (station->link_count == (station->hot != NULL))
+        return false;
+    bool happened = false;
+    for (int i = 0, count = epoll_wait(station->epoll, events, EVENTS, 0); i < count; i++) {
+        tcp_link_t *link = events[i].data.ptr;
+        outcome_t outcome = events[i].events != EPOLLOUT ? receive(link) : NOTHING;
+        if (outcome != NOTHING && link->fd >= 0 && link != station->hot)
+            make_hot(station, link);
+        happened |= outcome != NOTHING;
+        if (outcome == AWAITED)
+            break;
+    }
+    return happened;
+}
+
+static void prepare_for_sleep(tcp_station_t *station)
+{
+    make_hot(station, station->hot);
+    OPAL_LIST_FOREACH (item, &station->unsent)
+        tcp_link_watch(OPAL_CONTAINER_OF(item, tcp_link_t, unsent), EPOLLIN | EPOLLOUT);
+}
+
+static bool is_too_soon(tcp_station_t *station)
+{
+    uint64_t now = opal_now();
+    if (now - station->looked_at < COLD_GAP_NS)
+        return true;
+    station->looked_at = now;
+    return false;
+}
+
+bool tcp_poll(opal_task_t *task, bool drowsy)
+{
+    tcp_station_t *station = OPAL_CONTAINER_OF(task, tcp_station_t, task);
+    bool sent = !opal_list_empty(&station->unsent) && tcp_flush_station(station, true);
+    station->polls++;
+    if (OPAL_UNLIKELY(!station->link_count))
+        opal_task_cancel(task);
+    if (OPAL_UNLIKELY(drowsy))
+        prepare_for_sleep(station);
+    if (station->idle_polls < COLD_POLLS)
+        station->idle_polls++;
+    else if (is_too_soon(station))
+        return sent;
+
+    bool fair = station->polls % FAIR_POLLS == 0 && !(station->hot && station->hot->unread);
+    if (!(fair ? receive_from_others(station) || receive_from_hot(station)
+               : receive_from_hot(station) || receive_from_others(station)))
+        return sent;
+    station->idle_polls = 0;
+    if (!opal_list_empty(&station->unsent))
+        tcp_flush_station(station, false); /* the handlers' replies */
+    return true;
+}
