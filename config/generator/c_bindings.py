@@ -191,13 +191,15 @@ class Binding:
     def raised(self, error: str, owner: str) -> str:
         if "quiet" in self.function.attributes:
             return error
+        if self.function.chapter == "file":
+            owner = f"ompi_file_owner({owner if self.owner and self.owner.kind == 'file' else 'NULL'})"
         return f'ompi_raise({owner}, {error}, "MPI_{self.function.name}")'
 
     def unsupported(self) -> list[str]:
         owner, comm = "NULL", self.owner
         if comm and comm.kind == "comm" and comm.direction == "in":
             owner = f"ompi_find((uintptr_t){comm.name}, OMPI_KIND_COMM)"
-        quiet = str("quiet" in self.function.attributes or self.function.chapter == "file").lower()
+        quiet = str("quiet" in self.function.attributes).lower()
         return [*(f"(void){p.name};" for p in self.parameters),
                 f'return ompi_unsupported({owner}, "MPI_{self.function.name}", {quiet});']
 

@@ -15,11 +15,14 @@ typedef struct {
 
 static _Thread_local target_t blamed;
 
+ompi_owner_t ompi_file_null = {.errhandler = &errors_return};
+
 void ompi_errhandlers_predefine(void)
 {
     ompi_object_predefine(&errors_are_fatal, OMPI_KIND_ERRHANDLER, MPI_ERRORS_ARE_FATAL);
     ompi_object_predefine(&errors_abort, OMPI_KIND_ERRHANDLER, MPI_ERRORS_ABORT);
     ompi_object_predefine(&errors_return, OMPI_KIND_ERRHANDLER, MPI_ERRORS_RETURN);
+    ompi_file_null.object.handle = (uint32_t)(uintptr_t)MPI_FILE_NULL;
 }
 
 void ompi_errhandler_release(ompi_errhandler_t *errhandler)
@@ -126,20 +129,21 @@ static int call_errhandler(void *owner, int code, const char *call)
     return MPI_SUCCESS;
 }
 
-#define OWNER_FUNCTIONS(name, Name, kind)                                                                              \
+#define OWNER_FUNCTIONS(name, Name, kind, owner)                                                                       \
     int ompi_##name##_set_errhandler(ompi_##name##_t *name, ompi_errhandler_t *errhandler)                             \
     {                                                                                                                  \
-        return ompi_errhandler_attach(name, kind, errhandler);                                                         \
+        return ompi_errhandler_attach(owner, kind, errhandler);                                                        \
     }                                                                                                                  \
     int ompi_##name##_get_errhandler(ompi_##name##_t *name, ompi_errhandler_t **errhandler)                            \
     {                                                                                                                  \
-        *errhandler = ompi_errhandler_of(name);                                                                        \
+        *errhandler = ompi_errhandler_of(owner);                                                                       \
         return MPI_SUCCESS;                                                                                            \
     }                                                                                                                  \
     int ompi_##name##_call_errhandler(ompi_##name##_t *name, int errorcode)                                            \
     {                                                                                                                  \
-        return call_errhandler(name, errorcode, "MPI_" #Name "_call_errhandler");                                      \
+        return call_errhandler(owner, errorcode, "MPI_" #Name "_call_errhandler");                                     \
     }
 
-OWNER_FUNCTIONS(comm, Comm, OMPI_KIND_COMM)
-OWNER_FUNCTIONS(session, Session, OMPI_KIND_SESSION)
+OWNER_FUNCTIONS(comm, Comm, OMPI_KIND_COMM, comm)
+OWNER_FUNCTIONS(session, Session, OMPI_KIND_SESSION, session)
+OWNER_FUNCTIONS(file, File, OMPI_KIND_FILE, ompi_file_owner(file))

@@ -18,6 +18,14 @@ typedef struct {
     ompi_errhandler_t *errhandler; /* NULL until one is set, which means fatal */
 } ompi_owner_t;
 
+/* Has the handler that new files start with, which also gets the errors of calls that have no valid file. */
+OPAL_API extern ompi_owner_t ompi_file_null;
+
+static inline void *ompi_file_owner(ompi_file_t *file)
+{
+    return file ? (void *)file : &ompi_file_null;
+}
+
 /* Describes an error and gives its class. The binding adds the name of the call. */
 #define ompi_fail(error_class, ...) (opal_record_error(__VA_ARGS__), (error_class))
 

@@ -1,0 +1,201 @@
+/* Opening, closing and deleting files. */
+#include "ompi/file/file.h"
+
+#include "ompi/instance/instance.h"
+#include "opal/mca/btl/btl.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+/* ROMIO's users name the kind of file system before the path. */
+static const char *path_of(const char *name)
+{
+    static const char *const prefixes[] = {"ufs:", "nfs:", "lustre:", "gpfs:", "xfs:"};
+    for (size_t i = 0; i < OPAL_COUNT_OF(prefixes); i++)
+        if (!strncmp(name, prefixes[i], strlen(prefixes[i])))
+            return name + strlen(prefixes[i]);
+    return name;
+}
+
+static int check_amode(int amode)
+{
+    int access = amode & (MPI_MODE_RDONLY | MPI_MODE_RDWR | MPI_MODE_WRONLY);
+    int others = MPI_MODE_APPEND | MPI_MODE_CREATE | MPI_MODE_DELETE_ON_CLOSE | MPI_MODE_EXCL | MPI_MODE_SEQUENTIAL |
+                 MPI_MODE_UNIQUE_OPEN;
+    const char *fault = NULL;
+    if (amode & ~(access | others))
+        fault = "has a bit that is not a file's mode";
+    else if (!access || access & (access - 1))
+        fault = "must have exactly one of MPI_MODE_RDONLY, MPI_MODE_RDWR and MPI_MODE_WRONLY";
+    else if (access == MPI_MODE_RDONLY && amode & (MPI_MODE_CREATE | MPI_MODE_EXCL))
+        fault = "may not have MPI_MODE_CREATE or MPI_MODE_EXCL with MPI_MODE_RDONLY";
+    else if (access == MPI_MODE_RDWR && amode & MPI_MODE_SEQUENTIAL)
+        fault = "may not have MPI_MODE_SEQUENTIAL with MPI_MODE_RDWR";
+    return fault ? ompi_fail(MPI_ERR_AMODE, "amode (0x%x) %s", (unsigned)amode, fault) : MPI_SUCCESS;
+}
+
+static int open_descriptor(ompi_file_t *file, bool create, int permissions)
+{
+    int amode = file->amode, flags = amode & MPI_MODE_RDONLY ? O_RDONLY : amode & MPI_MODE_RDWR ? O_RDWR : O_WRONLY;
+    if (create)
+        flags |= O_CREAT | (amode & MPI_MODE_EXCL ? O_EXCL : 0);
+    struct stat about;
+    do /* without O_NONBLOCK, a FIFO would wait here for its other end */
+        file->fd = open(path_of(file->name), flags | O_CLOEXEC | O_NOCTTY | O_NONBLOCK, permissions);
+    while (file->fd < 0 && errno == EINTR);
+    if (file->fd < 0 || fstat(file->fd, &about) != 0 || fcntl(file->fd, F_SETFL, 0) != 0)
+        return ompi_file_system_error(errno, create ? "create" : "open", file->name);
+    if (S_ISDIR(about.st_mode) || S_ISFIFO(about.st_mode))
+        return ompi_file_system_error(S_ISDIR(about.st_mode) ? EISDIR : ESPIPE, "open", file->name);
+    file->regular = S_ISREG(about.st_mode);
+    file->position = amode & MPI_MODE_APPEND ? about.st_size : 0;
+    return MPI_SUCCESS;
+}
+
+/* The program may change its directory before it closes the file. */
+static char *absolute_path(const char *path)
+{
+    char *directory = *path == '/' ? NULL : getcwd(NULL, 0);
+    char *whole = directory ? opal_format("%s/%s", directory, path) : opal_strdup(path);
+    free(directory);
+    return whole;
+}
+
+typedef struct {
+    uint64_t key;
+    int rank, shares_memory;
+} member_t;
+
+static int by_key(const void *left, const void *right)
+{
+    const member_t *a = left, *b = right;
+    return a->key != b->key ? (a->key > b->key) - (a->key < b->key) : a->rank - b->rank;
+}
+
+static int survey_nodes(ompi_file_t *file)
+{
+    size_t size = (size_t)file->comm->size;
+    ompi_datatype_t *bytes = ompi_predefined_type(MPI_BYTE);
+    member_t me = {opal_self.node, file->comm->rank, opal_btl_shares_memory()}, *members = opal_alloc(size, sizeof me);
+    int rc = ompi_allgather(&me, sizeof me, bytes, members, sizeof me, bytes, file->comm, NULL);
+    qsort(members, size, sizeof me, by_key);
+    file->shares_memory = members[0].key == members[size - 1].key;
+    for (uint64_t i = 0, node = 0, seat = 0; i < size; i++) {
+        seat = i && members[i].key == node ? seat + 1 : 0;
+        node = members[i].key;
+        members[i].key = seat;
+        file->node_count += seat == 0;
+        file->shares_memory &= members[i].shares_memory;
+    }
+    qsort(members, size, sizeof me, by_key);
+    file->ranks_by_node = opal_alloc(size, sizeof(int));
+    for (size_t i = 0; i < size; i++)
+        file->ranks_by_node[i] = members[i].rank;
+    free(members);
+    return rc;
+}
+
+static int open_everywhere(ompi_file_t *file, ompi_info_t *info)
+{
+    ompi_comm_t *comm = file->comm;
+    int rc = ompi_file_agree(comm, check_amode(file->amode), file->amode, "amode");
+    if (rc)
+        return rc;
+    if (comm->rank == 0)
+        rc = open_descriptor(file, file->amode & MPI_MODE_CREATE, ompi_file_permissions(info));
+    if ((rc = ompi_file_agree(comm, rc, 0, "")) ||
+        (rc = ompi_file_agree(comm, comm->rank ? open_descriptor(file, false, 0) : MPI_SUCCESS, 0, "")) ||
+        (rc = survey_nodes(file)))
+        return rc;
+    if (comm->rank == 0 && file->amode & MPI_MODE_DELETE_ON_CLOSE)
+        file->doomed_path = absolute_path(path_of(file->name));
+    ompi_file_hints_init(file);
+    rc = ompi_file_hints_take(file, info);
+    return rc ? rc : ompi_shared_pointer_create(file, file->position);
+}
+
+void ompi_file_release(ompi_file_t *file)
+{
+    if (ompi_drop(file)) {
+        ompi_errhandler_release(file->owner.errhandler);
+        ompi_object_delete(file);
+    }
+}
+
+static void destroy(ompi_file_t *file)
+{
+    ompi_set_kind(file, OMPI_KIND_NONE);
+    ompi_lane_destroy(&file->independent_lane);
+    ompi_lane_destroy(&file->collective_lane);
+    pthread_mutex_destroy(&file->atomic_mutex);
+    ompi_shared_pointer_destroy(file);
+    ompi_file_unshare(&file->fcoll_area);
+    ompi_view_destroy(&file->view);
+    if (file->kept_hints)
+        ompi_info_free(&file->kept_hints);
+    if (file->fd >= 0)
+        close(file->fd);
+    ompi_comm_release(file->comm);
+    free(file->ranks_by_node);
+    free(file->doomed_path);
+    free(file->name);
+    ompi_file_release(file);
+}
+
+int ompi_file_open(ompi_comm_t *comm, const char *filename, int amode, ompi_info_t *info, ompi_file_t **fh)
+{
+    ompi_comm_t *own = NULL;
+    ompi_datatype_t *bytes = ompi_predefined_type(MPI_BYTE);
+    int rc = ompi_comm_require(comm, false);
+    if (rc || (rc = ompi_comm_create(comm, comm->group, &own))) /* not a duplicate, which would copy attributes */
+        return rc;
+    ompi_file_t *file = ompi_object_new(sizeof *file, OMPI_KIND_FILE);
+    file->owner.errhandler = ompi_errhandler_of(&ompi_file_null);
+    file->comm = own;
+    file->name = opal_strdup(filename);
+    file->fd = -1;
+    file->amode = amode;
+    pthread_mutex_init(&file->atomic_mutex, NULL);
+    ompi_lane_init(&file->independent_lane);
+    ompi_lane_init(&file->collective_lane);
+    ompi_view_create(&file->view, 0, bytes, bytes, "native");
+    if ((rc = open_everywhere(file, info)) == MPI_SUCCESS)
+        *fh = file;
+    else
+        destroy(file);
+    return rc;
+}
+
+void ompi_file_drain(ompi_file_t *file)
+{
+    ompi_lane_drain(&file->independent_lane, file->comm->channel);
+    ompi_lane_drain(&file->collective_lane, file->comm->channel);
+}
+
+/* The descriptor is gone whatever close returns, so the file is too. */
+int ompi_file_close(ompi_file_t **fh)
+{
+    ompi_file_t *file = *fh;
+    ompi_file_drain(file);
+    int rc = close(file->fd) == 0 || errno == EINTR ? MPI_SUCCESS : ompi_file_system_error(errno, "close", file->name);
+    file->fd = -1;
+    rc = ompi_file_agree(file->comm, rc, 0, "");
+    if (file->amode & MPI_MODE_DELETE_ON_CLOSE) {
+        if (file->doomed_path && unlink(file->doomed_path) != 0 && errno != ENOENT && rc == MPI_SUCCESS)
+            rc = ompi_file_system_error(errno, "delete", file->name);
+        rc = ompi_file_agree(file->comm, rc, 0, "");
+    }
+    if (rc)
+        ompi_blame(file);
+    destroy(file);
+    *fh = NULL;
+    return rc;
+}
+
+int ompi_file_delete(const char *filename, ompi_info_t *info OPAL_UNUSED)
+{
+    int rc = ompi_instance_check();
+    return rc || unlink(path_of(filename)) == 0 ? rc : ompi_file_system_error(errno, "delete", filename);
+}

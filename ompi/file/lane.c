@@ -1,0 +1,73 @@
+#include "ompi/file/lane.h"
+
+#include "opal/util/report.h"
+
+#include <signal.h>
+
+void ompi_lane_init(ompi_lane_t *lane)
+{
+    pthread_mutex_init(&lane->mutex, NULL);
+    pthread_cond_init(&lane->changed, NULL);
+    opal_list_init(&lane->jobs);
+}
+
+/* NULL once the lane is closing. */
+static ompi_job_t *next_job(ompi_lane_t *lane)
+{
+    pthread_mutex_lock(&lane->mutex);
+    while (opal_list_empty(&lane->jobs) && !lane->closing)
+        pthread_cond_wait(&lane->changed, &lane->mutex);
+    ompi_job_t *job = lane->closing ? NULL : OPAL_CONTAINER_OF(lane->jobs.next, ompi_job_t, link);
+    if (job)
+        opal_list_remove(&job->link);
+    pthread_mutex_unlock(&lane->mutex);
+    return job;
+}
+
+static void *work(void *argument)
+{
+    ompi_lane_t *lane = argument;
+    for (ompi_job_t *job; (job = next_job(lane));) {
+        job->run(job);
+        lane->unfinished--;
+        opal_wake_unlocked();
+    }
+    return NULL;
+}
+
+void ompi_lane_post(ompi_lane_t *lane, ompi_job_t *job)
+{
+    pthread_mutex_lock(&lane->mutex);
+    if (!lane->started) {
+        sigset_t all, before;
+        sigfillset(&all);
+        pthread_sigmask(SIG_SETMASK, &all, &before);
+        int error = pthread_create(&lane->thread, NULL, work, lane);
+        pthread_sigmask(SIG_SETMASK, &before, NULL);
+        if (error)
+            opal_fatal("cannot start a thread for a file: %s; raise ulimit -u or ulimit -v", strerror(error));
+        lane->started = true;
+    }
+    lane->unfinished++;
+    opal_list_append(&lane->jobs, &job->link);
+    pthread_cond_signal(&lane->changed);
+    pthread_mutex_unlock(&lane->mutex);
+}
+
+void ompi_lane_drain(ompi_lane_t *lane, opal_channel_t *channel)
+{
+    OPAL_WAIT_UNTIL(channel, lane->unfinished == 0);
+}
+
+void ompi_lane_destroy(ompi_lane_t *lane)
+{
+    if (lane->started) {
+        pthread_mutex_lock(&lane->mutex);
+        lane->closing = true;
+        pthread_cond_signal(&lane->changed);
+        pthread_mutex_unlock(&lane->mutex);
+        pthread_join(lane->thread, NULL);
+    }
+    pthread_cond_destroy(&lane->changed);
+    pthread_mutex_destroy(&lane->mutex);
+}
