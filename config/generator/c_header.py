@@ -55,13 +55,17 @@ def conversions(handle: Handle) -> Iterator[tuple[str, str, str]]:
 STATUS_CONVERSIONS = {
     "Status_c2f": "const MPI_Status *from, MPI_Fint *to",
     "Status_f2c": "const MPI_Fint *from, MPI_Status *to",
+    "Status_c2f08": "const MPI_Status *from, MPI_F08_status *to",
+    "Status_f082c": "const MPI_F08_status *from, MPI_Status *to",
+    "Status_f2f08": "const MPI_Fint *from, MPI_F08_status *to",
+    "Status_f082f": "const MPI_F08_status *from, MPI_Fint *to",
 }
 
 
 def types(api: Api) -> Iterator[str]:
     yield "typedef intptr_t MPI_Aint;\ntypedef int64_t MPI_Offset;\ntypedef int64_t MPI_Count;\ntypedef int MPI_Fint;\n"
     yield "typedef struct MPI_Status {\n    int MPI_SOURCE;\n    int MPI_TAG;\n    int MPI_ERROR;"
-    yield "    int MPI_internal[5];\n} MPI_Status;\n"
+    yield "    int MPI_internal[5];\n} MPI_Status;\ntypedef MPI_Status MPI_F08_status;\n"
     for name in [h.c_type[4:] for h in DISTINCT_HANDLES] + [f"T_{name}" for name in TOOL_HANDLES]:
         yield f"typedef struct MPI_ABI_{name} *MPI_{name};"
     for enum in TOOL_ENUMS:
@@ -81,7 +85,14 @@ def constants(api: Api) -> Iterator[str]:
         if c_type != "int" and not value.startswith("MPI_"):
             value = f"(({c_type.replace('*', ' *', 1)}){value})"
         yield f"#define {name} {f'({value})' if value.startswith('-') else value}"
-    yield "#define MPI_F_STATUS_IGNORE ((MPI_Fint *)0)\n#define MPI_F_STATUSES_IGNORE ((MPI_Fint *)0)"
+
+
+def fortran_sentinels() -> Iterator[str]:
+    """The common blocks that hold Fortran's MPI_STATUS_IGNORE and MPI_STATUSES_IGNORE."""
+    for name in ("STATUS_IGNORE", "STATUSES_IGNORE"):
+        block = f"opaline_{name.lower()}_"
+        yield f"extern MPI_Fint {block}[MPI_F_STATUS_SIZE];\n#define MPI_F_{name} (&{block}[0])"
+        yield f"#define MPI_F08_{name} ((MPI_F08_status *)(void *){block})"
 
 
 def prototypes(api: Api, prefix: str) -> Iterator[str]:
@@ -102,6 +113,7 @@ def mpi_h(api: Api, version: str) -> Iterator[str]:
     yield ""
     yield from constants(api)
     yield "\n#ifdef __GNUC__\n#pragma GCC visibility push(default)\n#endif"
+    yield from fortran_sentinels()
     yield from prototypes(api, "MPI_")
     yield from prototypes(api, "PMPI_")
     yield "\n#ifdef __GNUC__\n#pragma GCC visibility pop\n#endif\n\n#ifdef __cplusplus\n}\n#endif\n\n#endif"

@@ -8,6 +8,7 @@ from pathlib import Path
 from c_bindings import chapter_c
 from c_header import mpi_h
 from description import read_api
+from fortran_files import fortran_files
 from internal_header import api_h
 
 
@@ -25,6 +26,8 @@ def main(description: str, build: str, version: str) -> None:
     write(Path(build, "ompi/bindings/api.h"), api_h(api))
     for chapter in {function.chapter for function in api.functions}:
         write(Path(build, f"ompi/bindings/c/generated_{chapter}.c"), chapter_c(api, chapter))
+    for name, lines in fortran_files(api).items():
+        write(Path(build, name), lines)
 
 
 if __name__ == "__main__":

@@ -35,10 +35,17 @@ void info_show_build(void)
     show("C++ compiler", "compiler:cxx:command", OPAL_BUILT_CXX);
     show("C bindings", "bindings:c", "yes");
     show("C++ bindings", "bindings:cxx", "no");
-    show("Fort mpif.h", "bindings:mpif.h", "no");
-    show("Fort use mpi", "bindings:use_mpi", "no");
-    show("Fort use mpi_f08", "bindings:use_mpi_f08", "no");
+    const char *fortran = OMPI_HAVE_FORTRAN ? "yes" : "no";
+    show("Fort compiler", "compiler:fortran:command", OMPI_HAVE_FORTRAN ? OPAL_BUILT_FC : "none");
+    show("Fort compiler abs", "compiler:fortran:absolute", OMPI_HAVE_FORTRAN ? OPAL_BUILT_FC_PATH : "none");
+    show("Fort mpif.h", "bindings:mpif.h", OMPI_HAVE_FORTRAN ? "yes (all)" : "no");
+    show("Fort use mpi", "bindings:use_mpi", OMPI_HAVE_FORTRAN ? "yes (full: ignore TKR)" : "no");
+    show("Fort use mpi_f08", "bindings:use_mpi_f08", fortran);
+    show("Fort mpi_f08 subarrays", "bindings:use_mpi_f08:subarrays-supported", fortran);
     show("C profiling", "option:profiling:c", "yes");
+    show("Fort mpif.h profiling", "option:profiling:mpif.h", fortran);
+    show("Fort use mpi profiling", "option:profiling:use_mpi", fortran);
+    show("Fort use mpi_f08 prof", "option:profiling:use_mpi_f08", fortran);
     show("Thread support", "option:threads", "posix (MPI_THREAD_MULTIPLE: yes)");
     show("Shared libraries", "option:shared", OPAL_HAVE_SHARED_LIBRARIES ? "yes" : "no");
 }

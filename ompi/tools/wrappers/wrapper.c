@@ -11,13 +11,19 @@ typedef struct {
     const char *language, *compiler;
     const char *compiler_variable, *flags_variable;
     const char *libraries;
+    const char *own_flags; /* for the compiler that we were built with alone */
 } wrapper_t;
 
+#define FORTRAN "Fortran", OPAL_BUILT_FC, "OMPI_FC", "OMPI_FCFLAGS", "-lopaline-fortran -lmpi", OPAL_BUILT_FC_LENIENT
+
 static const wrapper_t wrappers[] = {
-    {"mpicc", "C", OPAL_BUILT_CC, "OMPI_CC", "OMPI_CFLAGS", "-lmpi"},
-    {"mpicxx", "C++", OPAL_BUILT_CXX, "OMPI_CXX", "OMPI_CXXFLAGS", "-lmpi"},
-    {"mpic++", "C++", OPAL_BUILT_CXX, "OMPI_CXX", "OMPI_CXXFLAGS", "-lmpi"},
-    {"mpiCC", "C++", OPAL_BUILT_CXX, "OMPI_CXX", "OMPI_CXXFLAGS", "-lmpi"},
+    {"mpicc", "C", OPAL_BUILT_CC, "OMPI_CC", "OMPI_CFLAGS", "-lmpi", ""},
+    {"mpicxx", "C++", OPAL_BUILT_CXX, "OMPI_CXX", "OMPI_CXXFLAGS", "-lmpi", ""},
+    {"mpic++", "C++", OPAL_BUILT_CXX, "OMPI_CXX", "OMPI_CXXFLAGS", "-lmpi", ""},
+    {"mpiCC", "C++", OPAL_BUILT_CXX, "OMPI_CXX", "OMPI_CXXFLAGS", "-lmpi", ""},
+    {"mpifort", FORTRAN},
+    {"mpif90", FORTRAN},
+    {"mpif77", FORTRAN},
 };
 
 typedef struct {
@@ -121,6 +127,8 @@ int main(int argc, char **argv)
     bool showing = false, linking = true, has_input = false;
     flags = flags_of(wrapper);
     append(&command, &flags.compiler);
+    if (!getenv(wrapper->compiler_variable)) /* first, so that the user's own flags can undo them */
+        add_words(&command, NULL, wrapper->own_flags);
     size_t own_words = command.count;
     for (int i = 1; i < argc; i++) {
         const char *option = argv[i] + !strncmp(argv[i], "--", 2);

@@ -1,0 +1,61 @@
+"""Which functions Fortran has, and how their parameters differ from C's."""
+from __future__ import annotations
+
+from description import Api, Function, Parameter
+from kinds import BUFFERS, NUMBERS
+
+CHOICES = (*BUFFERS, "region")
+INTEGER_KINDS = {"int": "", "MPI_Aint": "MPI_ADDRESS_KIND", "MPI_Offset": "MPI_OFFSET_KIND",
+                 "MPI_Count": "MPI_COUNT_KIND"}
+WITH_C_POINTER = ("Alloc_mem", "Win_allocate", "Win_allocate_shared", "Win_shared_query")  # have a _cptr twin
+
+
+def is_from_mpi1(function: Function) -> bool:
+    """Its attributes and extra state are default integers, and mpi_f08 lacks it."""
+    return function.attributes.get("deprecated") == "2.0"
+
+
+def _in_fortran(api: Api) -> list[Function]:
+    return [f for f in api.functions if not f.name.startswith(("T_", "X_"))]
+
+
+def mpif_functions(api: Api) -> list[Function]:
+    return [f for f in _in_fortran(api) if not f.large]
+
+
+def f08_functions(api: Api) -> list[Function]:
+    return [f for f in _in_fortran(api) if not is_from_mpi1(f)]
+
+
+def parameters(function: Function) -> list[Parameter]:
+    return [p for p in function.visible if not (p.name in ("argc", "argv") and function.chapter == "environment")]
+
+
+def has_ierror(function: Function) -> bool:
+    return not function.attributes.keys() & {"returns", "variadic"}
+
+
+def is_choice(p: Parameter) -> bool:
+    return p.kind in CHOICES and not p.name.startswith("logical_")
+
+
+def integer_type(function: Function, p: Parameter) -> str:
+    """The C type of a parameter that is an integer in Fortran."""
+    if p.kind in NUMBERS:
+        return NUMBERS[p.kind].large if function.large else NUMBERS[p.kind].small
+    return "MPI_Aint" if p.kind in ("attribute", "state", "pointer") and not is_from_mpi1(function) else "int"
+
+
+def has_request(function: Function) -> bool:
+    return any(p.kind == "request" and p.direction == "out" for p in function.parameters)
+
+
+def is_asynchronous(function: Function) -> bool:
+    """Whether its buffers may be in use after it returns."""
+    return has_request(function) or function.chapter == "window" or function.name == "Get_address" or \
+        any(word in function.name.lower().split("_") for word in ("begin", "end", "attach", "mem"))
+
+
+def f08_suffix(function: Function) -> str:
+    """The standard's name for the specific procedure says whether buffers come with descriptors."""
+    return "_f08ts" if any(is_choice(p) for p in function.parameters) else "_f08"

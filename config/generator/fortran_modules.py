@@ -1,0 +1,198 @@
+"""mpif.h, and the modules mpi and mpi_f08. They hold declarations alone; fortran_glue.py writes the procedures."""
+from __future__ import annotations
+
+import textwrap
+from collections.abc import Iterable, Iterator
+
+from c_header import DISTINCT_HANDLES
+from description import Api, Function, Parameter
+from fortran_forms import (INTEGER_KINDS, WITH_C_POINTER, f08_functions, f08_suffix, has_ierror, integer_type,
+                           is_asynchronous, is_choice, mpif_functions, parameters)
+from kinds import HANDLES
+
+KINDS = {"MPI_INTEGER_KIND": 4, "MPI_ADDRESS_KIND": 8, "MPI_OFFSET_KIND": 8, "MPI_COUNT_KIND": 8}
+STATUS_LAYOUT = {"MPI_STATUS_SIZE": 8, "MPI_SOURCE": 1, "MPI_TAG": 2, "MPI_ERROR": 3}
+# Each is known by its address, and has a common block named after it. Name: type and shape.
+SENTINELS = {
+    "BOTTOM": ("integer", ""), "IN_PLACE": ("integer", ""), "BUFFER_AUTOMATIC": ("integer", ""),
+    "UNWEIGHTED": ("integer", "(1)"), "WEIGHTS_EMPTY": ("integer", "(1)"), "ERRCODES_IGNORE": ("integer", "(1)"),
+    "ARGV_NULL": ("character", "(1)"), "ARGVS_NULL": ("character", "(1,1)"),
+    "STATUS_IGNORE": ("integer", "(MPI_STATUS_SIZE)"), "STATUSES_IGNORE": ("integer", "(MPI_STATUS_SIZE,1)"),
+}
+F08_SENTINELS = {**SENTINELS, "STATUS_IGNORE": ("type(MPI_Status)", ""), "STATUSES_IGNORE": ("type(MPI_Status)", "(1)")}
+KEYWORDS = {"indx": "index"}  # where C's name is not Fortran's
+SHAPES = {"ranges": "(3,*)", "strings": "(*)", "string_lists": "(count,*)"}
+FUNCTION_TYPES = {"double": "double precision", "aint": "integer(MPI_ADDRESS_KIND)"}
+HANDLE_TYPES = [handle.c_type for handle in DISTINCT_HANDLES]
+
+
+def named_constants(api: Api) -> Iterator[tuple[str, str, int]]:
+    """C type, name and value. A Fortran string needs no room for a final zero."""
+    values: dict[str, int] = {}
+    for c_type, name, text in api.constants:
+        if c_type in ("int", "MPI_Offset", *HANDLE_TYPES) and not name.startswith(("MPI_T_", "MPI_F_")):
+            values[name] = values[text] if text in values else int(text, 0) - name.startswith("MPI_MAX_")
+            yield c_type, name, values[name]
+
+
+def predefined_callbacks(api: Api) -> list[tuple[str, str]]:
+    return [(c_type.rstrip("*"), name) for c_type, name, _ in api.constants if "_function" in c_type]
+
+
+def old_style_constants(api: Api) -> Iterator[str]:
+    """Valid in fixed and in free form, once indented."""
+    for c_type, name, value in named_constants(api):
+        yield "integer(MPI_OFFSET_KIND) " + name if c_type == "MPI_Offset" else f"integer {name}"
+        yield f"parameter ({name}={value})"
+    for name in ("MPI_SUBARRAYS_SUPPORTED", "MPI_ASYNC_PROTECTS_NONBLOCKING"):
+        yield from (f"logical {name}", f"parameter ({name}=.false.)")
+    for name, (declared, shape) in SENTINELS.items():
+        yield from (f"{declared} MPI_{name}{shape}", f"common /opaline_{name.lower()}/ MPI_{name}")
+    yield from (f"external {name}" for _, name in predefined_callbacks(api) if not name.endswith("_C"))
+
+
+def mpif_h(api: Api) -> Iterator[str]:
+    yield "! MPI-5.0 for Opaline, in fixed and in free form. Generated."
+    lines = [line for name, value in {**KINDS, **STATUS_LAYOUT}.items()
+             for line in (f"integer {name}", f"parameter ({name}={value})")]
+    lines += old_style_constants(api)
+    for function in mpif_functions(api):
+        if result := function.attributes.get("returns"):
+            names = f"MPI_{function.name}, PMPI_{function.name}"
+            lines += [f"{FUNCTION_TYPES[result]} {names}", f"external {names}"]
+    yield from (f"      {line}" for line in lines)
+
+
+def keyword(function: Function, p: Parameter) -> str:
+    return "source" if p.name == "dest" and function.name == "Precv_init" else KEYWORDS.get(p.name, p.name)
+
+
+def dummy_type(function: Function, p: Parameter, f08: bool, c_pointer: bool) -> str:
+    if p.kind in HANDLES or p.kind == "status":
+        return f"type({HANDLES[p.kind].c_type if p.kind in HANDLES else 'MPI_Status'})" if f08 else "integer"
+    if p.kind == "pointer" and c_pointer:
+        return "type(c_ptr)"
+    if p.kind in ("logical", "region"):
+        return "logical"
+    if p.kind.startswith("string"):
+        return "character(*)"
+    kind = INTEGER_KINDS[integer_type(function, p)]
+    return f"integer({kind})" if kind else "integer"
+
+
+def dummy(function: Function, p: Parameter, f08: bool, c_pointer: bool) -> str:
+    name, later = keyword(function, p), ", asynchronous" * (f08 and is_asynchronous(function))
+    if p.callback:
+        return f"procedure({p.kind}{'_c' * (function.large and p.two_widths)}) {name}" if f08 else f"external {name}"
+    if is_choice(p) and f08:
+        read_only = p.direction == "in" and p.kind != "region" and function.name not in ("Get_address", "Win_detach")
+        return f"type(*){', intent(in)' * read_only}{later} :: {name}(..)"
+    if is_choice(p) or (p.name == "buffer_addr" and not f08):
+        return f"type(*) :: {name}(*)\n!GCC$ ATTRIBUTES NO_ARG_CHECK :: {name}\n!DIR$ IGNORE_TKR {name}"
+    shape = SHAPES.get(p.kind, "(*)" * p.is_array)
+    if p.kind == "status" and not f08:
+        shape = f"(MPI_STATUS_SIZE{',*' * p.is_array})"
+    direction = "in" if function.name == "Cancel" else p.direction
+    # An output that a call may leave alone, or that may be a sentinel, must keep its value.
+    kept = direction == "out" and (not f08 or p.is_array or p.kind in ("status", "string", "attribute"))
+    intent = "" if kept or p.kind == "region" else f", intent({direction})"
+    return f"{dummy_type(function, p, f08, c_pointer)}{intent}{later * (p.is_array and p.direction == 'in')} " \
+           f":: {name}{shape}"
+
+
+def interface_body(function: Function, name: str, f08: bool, c_pointer: bool) -> Iterator[str]:
+    names = [keyword(function, p) for p in parameters(function)] + ["ierror"] * has_ierror(function)
+    result = function.attributes.get("returns")
+    unit = "function" if result else "subroutine"
+    yield " &\n".join(textwrap.wrap(f"{unit} {name}({', '.join(names)})", 120))
+    yield "import"
+    yield from (dummy(function, p, f08, c_pointer) for p in parameters(function))
+    if has_ierror(function):
+        yield f"integer{', optional, intent(out)' * f08} :: ierror"
+    if result:
+        yield f"{FUNCTION_TYPES[result]} :: {name}"
+    yield f"end {unit}"
+
+
+def module(name: str, declarations: Iterable[str]) -> Iterator[str]:
+    yield f"! Generated.\nmodule {name}\nuse, intrinsic :: iso_c_binding, only: c_ptr\nuse mpi_types\nuse mpi_sizes"
+    yield "use mpi_f08_callbacks\n" * (name == "mpi_f08") + "implicit none\nprivate :: c_ptr"
+    yield from declarations
+    yield "end module"
+
+
+def mpi_declarations(api: Api) -> Iterator[str]:
+    yield from old_style_constants(api)
+    for prefix in ("MPI_", "PMPI_"):
+        yield f"interface\nsubroutine {prefix}F_sync_reg(buf)\ntype(*) :: buf(*)"
+        yield "!GCC$ ATTRIBUTES NO_ARG_CHECK :: buf\n!DIR$ IGNORE_TKR buf\nend subroutine\nend interface"
+        for function in mpif_functions(api):
+            name, twin = prefix + function.name, function.name in WITH_C_POINTER
+            yield f"interface {name * twin}"
+            yield from interface_body(function, name, False, False)
+            if twin:
+                yield from interface_body(function, f"{name}_cptr", False, True)
+            yield "end interface"
+
+
+def f08_generics(api: Api) -> dict[str, list[Function]]:
+    """A large form is left out where its integers are those of the small one, which then serves for both."""
+    generics: dict[str, list[Function]] = {}
+    for function in f08_functions(api):
+        if not function.large or any(p.callback for p in function.parameters):
+            generics[function.name] = [function]
+        elif any(p.two_widths and p.kind != "span" for p in function.parameters):
+            generics[function.name.removesuffix("_c")].append(function)
+    return generics
+
+
+def f08_declarations(api: Api) -> Iterator[str]:
+    for c_type, name, value in named_constants(api):
+        if c_type in HANDLE_TYPES:
+            yield f"type({c_type}), parameter :: {name} = {c_type}({value})"
+        else:
+            yield f"integer{'(MPI_OFFSET_KIND)' * (c_type != 'int')}, parameter :: {name} = {value}"
+    yield "logical, parameter :: MPI_SUBARRAYS_SUPPORTED = .true., MPI_ASYNC_PROTECTS_NONBLOCKING = .true."
+    for name, (declared, shape) in F08_SENTINELS.items():
+        yield f"{declared} :: MPI_{name}{shape}\ncommon /opaline_{name.lower()}/ MPI_{name}"
+    yield from (f"procedure({kind}) :: {name}" for kind, name in predefined_callbacks(api)
+                if kind not in ("MPI_Copy_function", "MPI_Delete_function"))
+    for prefix in ("MPI_", "PMPI_"):
+        yield f"interface {prefix}F_sync_reg\nsubroutine {prefix}F_sync_reg_f08ts(buf)"
+        yield "type(*), asynchronous :: buf(..)\nend subroutine\nend interface"
+        for name, functions in f08_generics(api).items():
+            yield f"interface {prefix}{name}"
+            for function in functions:
+                yield from interface_body(function, prefix + function.name + f08_suffix(function), True, True)
+            yield "end interface"
+
+
+def types_module() -> Iterator[str]:
+    """What both modules have: the types, their comparisons, and the conversions of a status."""
+    yield "! Generated.\nmodule mpi_types\nuse, intrinsic :: iso_c_binding, only: c_int"
+    yield "implicit none\nprivate :: c_int"
+    yield from (f"integer, parameter :: {name} = {value}" for name, value in {**KINDS, **STATUS_LAYOUT}.items())
+    yield "type, bind(C) :: MPI_Status\ninteger(c_int) :: MPI_SOURCE, MPI_TAG, MPI_ERROR, MPI_internal(5)\nend type"
+    yield from (f"type, bind(C) :: {name}\ninteger(c_int) :: MPI_VAL\nend type" for name in HANDLE_TYPES)
+    comparisons = [(name, f"{name}_{word}", sign) for name in HANDLE_TYPES
+                   for word, sign in (("equals", "=="), ("differs", "/="))]
+    for _, procedure, sign in comparisons:
+        yield f"interface operator({sign})\nmodule procedure {procedure}\nend interface\nprivate :: {procedure}"
+    for prefix in ("MPI_", "PMPI_"):
+        for name, given, made in (("f2f08", "f_status", "f08_status"), ("f082f", "f08_status", "f_status")):
+            yield f"interface\nsubroutine {prefix}Status_{name}({given}, {made}, ierror)\nimport"
+            yield f"integer :: f_status(MPI_STATUS_SIZE)\ntype(MPI_Status) :: f08_status\nintent(in) :: {given}"
+            yield "integer, optional, intent(out) :: ierror\nend subroutine\nend interface"
+    yield "contains"
+    for name, procedure, sign in comparisons:
+        yield f"elemental logical function {procedure}(a, b)\ntype({name}), intent(in) :: a, b"
+        yield f"{procedure} = a%MPI_VAL {sign} b%MPI_VAL\nend function"
+    yield "end module"
+
+
+def mpi_module(api: Api) -> Iterator[str]:
+    return module("mpi", mpi_declarations(api))
+
+
+def f08_module(api: Api) -> Iterator[str]:
+    return module("mpi_f08", f08_declarations(api))

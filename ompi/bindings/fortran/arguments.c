@@ -1,0 +1,110 @@
+/* Converts Fortran's arguments to C's, and back. */
+#include "ompi/bindings/fortran/glue.h"
+
+#include "ompi/communicator/communicator.h"
+
+/* A compiler aligns its own definition for its widest vectors, and the linker warns of a less aligned one. */
+#define DEFINE_INTEGERS(symbol, count) alignas(64) int symbol[count];
+#define DEFINE_CHARACTERS(symbol, count) alignas(64) char symbol[count];
+SENTINEL_BLOCKS(DEFINE_INTEGERS)
+CHARACTER_BLOCKS(DEFINE_CHARACTERS)
+
+void *ompi_f_buffer(void *buffer)
+{
+    return buffer == F_IN_PLACE ? C_IN_PLACE : buffer == F_BOTTOM ? NULL : buffer == F_AUTOMATIC ? C_AUTOMATIC : buffer;
+}
+
+void *ompi_f_status(int *status)
+{
+    return status == F_STATUS_IGNORE || status == F_STATUSES_IGNORE ? (void *)C_STATUS_IGNORE : status;
+}
+
+int *ompi_f_weights(int *weights)
+{
+    return weights == F_UNWEIGHTED ? C_UNWEIGHTED : weights == F_WEIGHTS_EMPTY ? C_WEIGHTS_EMPTY : weights;
+}
+
+char *ompi_f_string(const char *text, size_t length, bool keep_leading_blanks)
+{
+    while (length && text[length - 1] == ' ')
+        length--;
+    for (; length && !keep_leading_blanks && *text == ' '; length--)
+        text++;
+    char *copy = opal_alloc(length + 1, 1);
+    opal_copy(copy, text, length);
+    return copy;
+}
+
+void ompi_f_pad(char *text, size_t length, const char *value)
+{
+    size_t used = strnlen(value, length);
+    memcpy(text, value, used);
+    memset(text + used, ' ', length - used);
+}
+
+void ompi_f_count_from_one(int *indices, int count)
+{
+    for (int i = 0; i < count; i++)
+        indices[i] += indices[i] >= 0;
+}
+
+static void make_room(ompi_f_handles_t *handles, int64_t count)
+{
+    handles->count = count;
+    handles->items =
+        count > (int64_t)OPAL_COUNT_OF(handles->room) ? opal_alloc((size_t)count, sizeof(c_handle_t)) : handles->room;
+}
+
+#define DEFINE_HANDLE_ARRAY(kind)                                                                                      \
+    void ompi_f_take_##kind(ompi_f_handles_t *handles, const int *from, int64_t count)                                 \
+    {                                                                                                                  \
+        make_room(handles, count);                                                                                     \
+        for (int64_t i = 0; i < count; i++)                                                                            \
+            handles->items[i] = from ? F2C(kind, from[i]) : 0;                                                         \
+    }                                                                                                                  \
+    void ompi_f_give_##kind(ompi_f_handles_t *handles, int *to)                                                        \
+    {                                                                                                                  \
+        for (int64_t i = 0; to && i < handles->count; i++)                                                             \
+            if (handles->items[i])                                                                                     \
+                to[i] = C2F(kind, handles->items[i]);                                                                  \
+        if (handles->items != handles->room)                                                                           \
+            free(handles->items);                                                                                      \
+    }
+DEFINE_HANDLE_ARRAY(Request)
+DEFINE_HANDLE_ARRAY(Type)
+DEFINE_HANDLE_ARRAY(Info)
+
+static const ompi_comm_t *find_comm(int comm)
+{
+    return ompi_find((uintptr_t)TO_NATIVE(OMPI_KIND_COMM, comm), OMPI_KIND_COMM);
+}
+
+int ompi_f_peer_count(int comm)
+{
+    const ompi_comm_t *found = find_comm(comm);
+    return found ? found->peer_count : 0;
+}
+
+bool ompi_f_is_root(int comm, int root)
+{
+    const ompi_comm_t *found = find_comm(comm);
+    return found && found->rank == root;
+}
+
+int ompi_f_degree(int comm, bool outgoing)
+{
+    const ompi_comm_t *found = find_comm(comm);
+    c_handle_t handle = F2C(Comm, comm);
+    int topology, in = 0, out = 0, weighted;
+    if (!found || c_Topo_test(handle, &topology) != MPI_SUCCESS)
+        return 0;
+    if (topology == C_DIST_GRAPH) {
+        c_Dist_graph_neighbors_count(handle, &in, &out, &weighted);
+        return outgoing ? out : in;
+    }
+    if (topology == C_GRAPH)
+        c_Graph_neighbors_count(handle, found->rank, &in);
+    else if (topology == C_CART)
+        c_Cartdim_get(handle, &in);
+    return topology == C_CART ? 2 * in : in;
+}

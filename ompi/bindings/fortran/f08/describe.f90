@@ -1,0 +1,15 @@
+! Turns the compiler's own array descriptor, which C cannot read, into the standard one.
+subroutine ompi_f_describe(array, section)
+    use, intrinsic :: iso_c_binding, only: c_ptr
+    implicit none
+    type(*), asynchronous :: array(..)
+    type(c_ptr), value :: section
+    interface
+        subroutine ompi_f_read_descriptor(array, section) bind(C)
+            import
+            type(*), asynchronous :: array(..)
+            type(c_ptr), value :: section
+        end subroutine
+    end interface
+    call ompi_f_read_descriptor(array, section)
+end subroutine

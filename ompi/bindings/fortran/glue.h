@@ -1,0 +1,95 @@
+/* What the generated Fortran bindings need. Fortran passes everything by address, and a string's length at the end. */
+#ifndef OMPI_BINDINGS_FORTRAN_GLUE_H
+#define OMPI_BINDINGS_FORTRAN_GLUE_H
+
+#include "ompi/bindings/fortran/dialect.h"
+
+typedef void ompi_f_procedure_t(void);
+
+#include "ompi/bindings/fortran/generated_calls.h"
+
+/* A tool's own mpi_x_ takes the place of ours, and reaches us as pmpi_x_. Compiler options choose other spellings. */
+#define WEAK_NAME(target, name) OPAL_API extern __typeof__(target) name __attribute__((weak, alias(#target)))
+#define STRONG_NAME(target, name) OPAL_API extern __typeof__(target) name __attribute__((alias(#target)))
+#define FORTRAN_NAMES(name, NAME)                                                                                      \
+    WEAK_NAME(pmpi_##name##_, mpi_##name##_);                                                                          \
+    WEAK_NAME(pmpi_##name##_, mpi_##name##__);                                                                         \
+    WEAK_NAME(pmpi_##name##_, mpi_##name);                                                                             \
+    WEAK_NAME(pmpi_##name##_, MPI_##NAME);                                                                             \
+    STRONG_NAME(pmpi_##name##_, pmpi_##name##__);                                                                      \
+    STRONG_NAME(pmpi_##name##_, pmpi_##name);                                                                          \
+    STRONG_NAME(pmpi_##name##_, PMPI_##NAME)
+#define FORTRAN_SYNONYM(name, synonym)                                                                                 \
+    WEAK_NAME(pmpi_##name##_, mpi_##synonym##_);                                                                       \
+    STRONG_NAME(pmpi_##name##_, pmpi_##synonym##_)
+#ifdef OMPI_FORTRAN_NATIVE
+#define F08_SYNONYM(name) FORTRAN_SYNONYM(name, name##_f08)
+#else
+#define F08_SYNONYM(name) _Static_assert(true, "")
+#endif
+
+/* arguments.c */
+
+/* Each gives C's value for a sentinel, and anything else as it is. */
+void *ompi_f_buffer(void *buffer);
+void *ompi_f_status(int *status);
+int *ompi_f_weights(int *weights);
+
+/* A copy to free, without the blanks at its ends. */
+char *ompi_f_string(const char *text, size_t length, bool keep_leading_blanks);
+/* Cuts or pads with blanks. */
+void ompi_f_pad(char *text, size_t length, const char *value);
+/* MPI_UNDEFINED stays, as a count or as an index. */
+void ompi_f_count_from_one(int *indices, int count);
+
+typedef struct {
+    c_handle_t *items;
+    int64_t count;
+    c_handle_t room[128];
+} ompi_f_handles_t;
+
+/* `take` converts, or with NULL makes room for results. `give` converts back, unless to NULL, and frees. */
+#define DECLARE_HANDLE_ARRAY(kind)                                                                                     \
+    void ompi_f_take_##kind(ompi_f_handles_t *handles, const int *from, int64_t count);                                \
+    void ompi_f_give_##kind(ompi_f_handles_t *handles, int *to)
+DECLARE_HANDLE_ARRAY(Request);
+DECLARE_HANDLE_ARRAY(Type);
+DECLARE_HANDLE_ARRAY(Info);
+
+/* The lengths of a collective's arrays. They are 0 for a bad communicator, which is the C binding's to report. */
+int ompi_f_peer_count(int comm);
+int ompi_f_degree(int comm, bool outgoing);
+bool ompi_f_is_root(int comm, int root);
+
+/* callbacks.c and attributes.c. `narrow` marks the calls of MPI-1, whose values are default integers. */
+
+/* Calls the error handler, unless all went well, and gives Fortran's code. */
+int ompi_f_outcome(void *owner, int rc, const char *call);
+const ompi_abi_t *ompi_f_abi(bool narrow);
+int ompi_f_create_errhandler(ompi_f_procedure_t *function, int *errhandler, ompi_kind_t kind, const char *call);
+int ompi_f_create_op(ompi_f_procedure_t *function, const int *commute, int *op, bool large, const char *call);
+int ompi_f_create_keyval(ompi_f_procedure_t *copy, ompi_f_procedure_t *delete, int *keyval, MPI_Aint state, bool narrow,
+                         ompi_kind_t kind, const char *call);
+int ompi_f_set_attribute(ompi_kind_t kind, int object, int keyval, MPI_Aint value, bool narrow, const char *call);
+int ompi_f_get_attribute(ompi_kind_t kind, int object, int keyval, void *value, int *flag, bool narrow,
+                         const char *call);
+int ompi_f_grequest_start(ompi_f_procedure_t *query, ompi_f_procedure_t *release, ompi_f_procedure_t *cancel,
+                          MPI_Aint *state, int *request);
+int ompi_f_register_datarep(char *name, ompi_f_procedure_t *read, ompi_f_procedure_t *write, ompi_f_procedure_t *extent,
+                            const MPI_Aint *state, size_t name_length, bool large);
+
+/* by_hand.c */
+
+int ompi_f_comm_spawn(char *command, char *argv, const int *maxprocs, const int *info, const int *root, const int *comm,
+                      int *intercomm, int *errcodes, size_t command_length, size_t argv_length);
+int ompi_f_comm_spawn_multiple(const int *count, char *commands, char *argvs, const int *maxprocs, const int *infos,
+                               const int *root, const int *comm, int *intercomm, int *errcodes, size_t command_length,
+                               size_t argv_length);
+int ompi_f_info_get(const int *info, char *key, const int *valuelen, char *value, int *flag, size_t key_length,
+                    size_t value_length);
+int ompi_f_info_get_string(const int *info, char *key, int *buflen, char *value, int *flag, size_t key_length,
+                           size_t value_length);
+int ompi_f_session_get_nth_pset(const int *session, const int *info, const int *n, int *pset_len, char *name,
+                                size_t name_length);
+
+#endif
