@@ -30,7 +30,7 @@ links = $(bindir)/mpiexec:mpirun
 
 # What the generator writes. It leaves an unchanged file alone, so a stamp says when it last ran.
 generated = include/mpi.h ompi/bindings/api.h $(c_bindings)
-BUILT_SOURCES = $(generated)
+BUILT_SOURCES = opal/opal_config.h $(generated)
 CLEANFILES = $(generated) generated.stamp
 EXTRA_DIST = LICENSE README.md autogen.sh config/find_sources.py $(generator_inputs) contrib docs examples test
 

@@ -5,6 +5,7 @@ import sys
 from collections.abc import Iterable
 from pathlib import Path
 
+from adapter_bindings import adapter_files
 from c_bindings import chapter_c
 from c_header import mpi_h
 from description import read_api
@@ -27,6 +28,8 @@ def main(description: str, build: str, version: str) -> None:
     for chapter in {function.chapter for function in api.functions}:
         write(Path(build, f"ompi/bindings/c/generated_{chapter}.c"), chapter_c(api, chapter))
     for name, lines in fortran_files(api).items():
+        write(Path(build, name), lines)
+    for name, lines in adapter_files(api, Path(description, "abi")):
         write(Path(build, name), lines)
 
 

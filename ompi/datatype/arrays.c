@@ -76,6 +76,7 @@ int ompi_type_create_subarray(int ndims, ompi_counts_t array_of_sizes, ompi_coun
 static int distribute(int i, int64_t size, int distribution, int darg, int processes, int coordinate, dimension_t *d)
 {
     bool by_default = darg == MPI_DISTRIBUTE_DFLT_DARG;
+    darg = darg == OMPI_LITERAL_DARG ? MPI_DISTRIBUTE_DFLT_DARG : darg;
     if (size < 0)
         return ompi_fail(MPI_ERR_ARG, "array_of_gsizes[%d] is %" PRId64 ", and must not be negative", i, size);
     if (distribution != MPI_DISTRIBUTE_NONE && distribution != MPI_DISTRIBUTE_BLOCK &&

@@ -8,6 +8,9 @@
 
 enum { OMPI_TYPE_DEPTH_MAX = 10000 }; /* types made from types; the engines recurse this deep */
 
+/* The ABI's MPI_DISTRIBUTE_DFLT_DARG is also a plausible length of block. Adapters ask for that length by this. */
+enum { OMPI_LITERAL_DARG = INT32_MIN };
+
 /* The standard's groups of predefined types, which say what operations apply. */
 typedef enum {
     OMPI_FAMILY_NONE,

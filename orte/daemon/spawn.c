@@ -2,6 +2,7 @@
 #include "orte/daemon/internal.h"
 
 #include "opal/util/report.h"
+#include "orte/daemon/adapters.h"
 #include "orte/runtime/protocol.h"
 
 #include <errno.h>
@@ -71,7 +72,7 @@ static int build_environment(const orte_child_t *child, bool crowded, opal_strin
     int rc = orte_server_environment(child->rank, &for_pmix);
     put_all(environment, &for_pmix);
     opal_strings_free(&for_pmix);
-    return rc;
+    return rc == OPAL_SUCCESS ? orte_adapters_prepare(app->path, environment) : rc;
 }
 
 /* Runs between fork and exec, in a copy of a process with threads: system calls only. Returns an errno. */

@@ -1,0 +1,84 @@
+/* Calls the user's C functions, as the foreign ABI declares them. */
+#include "ompi/bindings/abi/adapter.h"
+
+#define CALL(result, ...) ((result(*)(__VA_ARGS__))callback->function)
+
+static void reduce(const ompi_callback_t *callback, void *in, void *inout, int64_t count, uint32_t datatype)
+{
+    abi_handle_t type = abi_out(datatype, OMPI_KIND_TYPE);
+    if (callback->large)
+        CALL(void, void *, void *, MPI_Count *, abi_handle_t *)(in, inout, &(MPI_Count){count}, &type);
+    else
+        CALL(void, void *, void *, int *, abi_handle_t *)(in, inout, &(int){(int)count}, &type);
+}
+
+/* Both MPIs pass more arguments, which some handlers print: the call's name there, a message here. */
+static void handle_error(const ompi_callback_t *callback, ompi_kind_t kind, uint32_t object, int code)
+{
+    uintptr_t file = abi_out(object, kind);
+    abi_handle_t other = file;
+    void *handle = kind == OMPI_KIND_FILE ? (void *)&file : &other;
+    CALL(void, void *, int *, ...)(handle, &(int){abi_out_errcode(code)}, opal_last_error(), NULL);
+}
+
+static int copy_attribute(const ompi_callback_t *callback, ompi_kind_t kind, uint32_t object, int keyval, void *state,
+                          void *value, void **copy, int *keep)
+{
+    return abi_in_errcode(CALL(int, abi_handle_t, int, void *, void *, void *, int *)(abi_out(object, kind), keyval,
+                                                                                      state, value, copy, keep));
+}
+
+static int delete_attribute(const ompi_callback_t *callback, ompi_kind_t kind, uint32_t object, int keyval, void *state,
+                            void *value)
+{
+    return abi_in_errcode(CALL(int, abi_handle_t, int, void *, void *)(abi_out(object, kind), keyval, value, state));
+}
+
+static int query_request(const ompi_callback_t *callback, void *state, MPI_Status *status)
+{
+    alignas(8) abi_status_t given;
+    abi_status_out(status, &given);
+    int rc = CALL(int, void *, abi_status_t *)(state, &given);
+    abi_status_in(&given, status);
+    return abi_in_errcode(rc);
+}
+
+static int free_request(const ompi_callback_t *callback, void *state)
+{
+    return abi_in_errcode(CALL(int, void *)(state));
+}
+
+static int cancel_request(const ompi_callback_t *callback, void *state, bool complete)
+{
+    return abi_in_errcode(CALL(int, void *, int)(state, complete));
+}
+
+static int datarep_extent(const ompi_callback_t *callback, uint32_t datatype, MPI_Aint *extent, void *state)
+{
+    return abi_in_errcode(
+        CALL(int, abi_handle_t, MPI_Aint *, void *)(abi_out(datatype, OMPI_KIND_TYPE), extent, state));
+}
+
+static int datarep_convert(const ompi_callback_t *callback, void *userbuf, uint32_t datatype, int64_t count,
+                           void *filebuf, MPI_Offset position, void *state)
+{
+    abi_handle_t type = abi_out(datatype, OMPI_KIND_TYPE);
+#define CONVERT(width)                                                                                                 \
+    CALL(int, void *, abi_handle_t, width, void *, MPI_Offset, void *)                                                 \
+    (userbuf, type, (width)count, filebuf, position, state)
+    return abi_in_errcode(callback->large ? CONVERT(MPI_Count) : CONVERT(int));
+}
+
+/* Hidden, like the standard ABI's table of this name: the inlined bindings mean the one in their own library. */
+const ompi_abi_t ompi_native_abi = {
+    .attribute_form = OMPI_ATTRIBUTE_POINTER,
+    .reduce = reduce,
+    .handle_error = handle_error,
+    .copy_attribute = copy_attribute,
+    .delete_attribute = delete_attribute,
+    .query_request = query_request,
+    .free_request = free_request,
+    .cancel_request = cancel_request,
+    .datarep_extent = datarep_extent,
+    .datarep_convert = datarep_convert,
+};

@@ -1,0 +1,216 @@
+/*
+ * A module for LD_AUDIT (rtld-audit(7)). Whenever the process asks for an MPI library, by any route, it gets the file
+ * of that soname in this module's directory, or ends with a message. A search path would lose to the program's RPATH,
+ * and a preloaded library would have to know the ABI beforehand.
+ *
+ * It runs in every process of a job. So it uses no C library, of which it would get a private copy.
+ */
+#include <fcntl.h>
+#include <limits.h>
+#include <link.h>
+#include <stdbool.h>
+#include <stddef.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
+#define EXPORTED __attribute__((visibility("default")))
+#ifndef OMPI_ADAPTER_DIRECTORY /* for a module that LD_AUDIT does not name by its path */
+#define OMPI_ADAPTER_DIRECTORY "."
+#endif
+
+static char directory[PATH_MAX]; /* with the last slash */
+static char served[PATH_MAX];    /* the first library that the process got from us */
+
+static long call_system(long number, long a, long b, long c, long d)
+{
+#ifdef __x86_64__
+    register long fourth __asm__("r10") = d;
+    __asm__ volatile("syscall" : "+a"(number) : "D"(a), "S"(b), "d"(c), "r"(fourth) : "rcx", "r11", "memory");
+    return number;
+#else
+    return syscall(number, a, b, c, d);
+#endif
+}
+
+/* What follows `prefix` in `text`, or NULL. */
+static const char *after(const char *text, const char *prefix)
+{
+    for (; *prefix; text++, prefix++)
+        if (*text != *prefix)
+            return NULL;
+    return text;
+}
+
+static bool equal(const char *a, const char *b)
+{
+    const char *rest = after(a, b);
+    return rest && !*rest;
+}
+
+static const char *base_name(const char *path)
+{
+    const char *base = path;
+    for (; *path; path++)
+        base = *path == '/' ? path + 1 : base;
+    return base;
+}
+
+/* Writes `text` at `place` in a buffer of PATH_MAX, as far as it fits, and returns its end. */
+static char *put(char *buffer, char *place, const char *text)
+{
+    while (*text && place < buffer + PATH_MAX - 1)
+        *place++ = *text++;
+    *place = '\0';
+    return place;
+}
+
+static _Noreturn void refuse(const struct link_map *client, const char *what, const char *remedy)
+{
+    const char *parts[] = {"opaline: ", *client->l_name ? client->l_name : "the program", " needs ", what, remedy,
+                           "\n"};
+    char message[PATH_MAX], *end = message;
+    for (size_t i = 0; i < sizeof parts / sizeof *parts; i++)
+        end = put(message, end, parts[i]);
+    call_system(SYS_write, STDERR_FILENO, (long)message, end - message, 0);
+    for (;;)
+        call_system(SYS_exit_group, 127, 0, 0, 0);
+}
+
+/* Any of MPI's libraries, also one that a Python wheel has renamed or a vendor has made; not just any libmpi*. */
+static bool is_mpi(const char *name)
+{
+    static const char stems[][16] = {"libmpi",       "libmpi_abi", "libmpi_mpifh", "libmpi_usempi", "libmpi_cxx",
+                                     "libmpifort",   "libmpicxx",  "libmpich",     "libmpichfort",  "libmpichcxx",
+                                     "libmpi_ilp64", "libmpi_mt",  "libmpi_ibm",   "libmpi_cray"};
+    static const char families[][16] = {"libmpi_usempif0", "libmpi_usempi_", "libmpi_gnu", "libmpi_intel"};
+    for (size_t i = 0; i < sizeof stems / sizeof *stems; i++) {
+        const char *rest = after(name, stems[i]);
+        if (rest && *rest == '-' && rest[1] && rest[2]) /* a hash in hexadecimal */
+            for (rest++; (*rest >= '0' && *rest <= '9') || (*rest >= 'a' && *rest <= 'f');)
+                rest++;
+        if (rest && after(rest, ".so"))
+            return true;
+    }
+    for (size_t i = 0; i < sizeof families / sizeof *families; i++)
+        if (after(name, families[i]))
+            return true;
+    return false;
+}
+
+/* Cuts libmpi.so.40.30.4 to libmpi.so.40. False if there is no version. */
+static bool cut_to_soname(char *name)
+{
+    while (*name && !after(name, ".so."))
+        name++;
+    if (!*name)
+        return false;
+    for (name += 4; *name && *name != '.';)
+        name++;
+    *name = '\0';
+    return true;
+}
+
+/* Replaces a symbolic link's path with its target's. */
+static bool follow(char path[PATH_MAX])
+{
+    char target[PATH_MAX];
+    long length = call_system(SYS_readlinkat, AT_FDCWD, (long)path, (long)target, sizeof target - 1);
+    if (length <= 0)
+        return false;
+    target[length] = '\0';
+    put(path, *target == '/' ? path : (char *)base_name(path), target);
+    return true;
+}
+
+static bool exists(const char *path)
+{
+    return call_system(SYS_faccessat, AT_FDCWD, (long)path, F_OK, 0) == 0;
+}
+
+/* Many programs list these bindings' libraries and never call them, so the symbols decide. */
+static void check_bindings(const struct link_map *client)
+{
+    ElfW(Addr) strings = 0, size = 0;
+    for (const ElfW(Dyn) *entry = client->l_ld; entry && entry->d_tag != DT_NULL; entry++) {
+        if (entry->d_tag == DT_STRTAB) /* relocated already on most processors */
+            strings = entry->d_un.d_ptr + (entry->d_un.d_ptr < client->l_addr ? client->l_addr : 0);
+        if (entry->d_tag == DT_STRSZ)
+            size = entry->d_un.d_val;
+    }
+    for (const char *name = (const char *)strings; strings && name < (const char *)strings + size; name++) {
+        if (equal(name, "_ZN3MPI10COMM_WORLDE"))
+            refuse(client, "the C++ bindings", ", which MPI-3 removed and Opaline lacks; port it to the C functions");
+        bool in_fortran = after(name, "mpi_") || after(name, "pmpi_");
+        for (; *name; name++)
+            if (in_fortran && (equal(name, "_f08_") || equal(name, "_f08ts_")))
+                refuse(client, "the mpi_f08 module of another MPI",
+                       ", which Opaline cannot stand in for; build it again with Opaline's mpifort");
+    }
+}
+
+/* The loader gives a constructor the environment. A relative entry counts from where the process starts. */
+__attribute__((constructor)) static void find_directory(int argc, char **argv, char **environment)
+{
+    (void)argc, (void)argv;
+    put(directory, directory, OMPI_ADAPTER_DIRECTORY "/");
+    for (; environment && *environment; environment++) {
+        for (const char *list = after(*environment, "LD_AUDIT="); list && *list; list += *list == ':') {
+            char entry[PATH_MAX], *end = entry;
+            for (*end = '\0'; *list && *list != ':'; list++)
+                end = put(entry, end, (char[]){*list, '\0'});
+            if (equal(base_name(entry), "opaline_loader.so") && base_name(entry) != entry) {
+                *(char *)base_name(entry) = '\0';
+                put(directory, directory, entry);
+                return;
+            }
+        }
+    }
+}
+
+EXPORTED unsigned la_version(unsigned version)
+{
+    return version < LAV_CURRENT ? version : LAV_CURRENT;
+}
+
+/* The loader holds its lock, and has copied the answer before it asks again. */
+EXPORTED char *la_objsearch(const char *name, uintptr_t *cookie, unsigned flag)
+{
+    static char answer[PATH_MAX];
+    const struct link_map *client = (const struct link_map *)*cookie;
+    if (flag != LA_SER_ORIG)
+        return (char *)name;
+    /* Open MPI's Fortran wrapper adds these to programs that call nothing in them. */
+    if (*served && (after(name, "libopen-pal.so.") || after(name, "libopen-rte.so.")))
+        return served;
+    if (!is_mpi(base_name(name)))
+        return (char *)name;
+    bool is_path = base_name(name) != name;
+    if (is_path && !exists(name)) /* a probe, which must fail */
+        return (char *)name;
+
+    char wanted[PATH_MAX];
+    put(wanted, wanted, name);
+    bool versioned = cut_to_soname((char *)base_name(wanted));
+    for (int links = 0; is_path && !versioned && links < 8 && follow(wanted); links++)
+        versioned = cut_to_soname((char *)base_name(wanted));
+    /* Who asks for no version either has an MPI already, or will find out which this is. */
+    if (!versioned && equal(base_name(wanted), "libmpi.so")) {
+        if (*served)
+            return served;
+        put(wanted, wanted, "libmpi.so.40");
+    } else if (!versioned && !is_path) {
+        return NULL;
+    }
+
+    bool standard = equal(base_name(wanted), "libmpi_abi.so.1");
+    put(answer, put(answer, put(answer, answer, directory), standard ? "../../" : ""), base_name(wanted));
+    if (!standard)
+        check_bindings(client);
+    if (!exists(answer))
+        refuse(client, base_name(wanted),
+               ", an MPI library that Opaline has no adapter for; build it again with Opaline's wrappers, or start it "
+               "with its own MPI's launcher");
+    if (!*served)
+        put(served, served, answer);
+    return answer;
+}

@@ -1,0 +1,169 @@
+#include "orte/daemon/adapters.h"
+
+#include "opal/mca/base/mca.h"
+#include "opal/util/report.h"
+#include "opal/util/system.h"
+
+#include <elf.h>
+#include <fcntl.h>
+#include <sys/mman.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+static bool enabled;
+
+static const mca_param_t params[] = {
+    MCA_BOOL("adapters", &enabled, "true", .level = 2,
+             .help =
+                 "Run programs that were linked to Open MPI or MPICH on Opaline; if false, they keep their own MPI"),
+    {0},
+};
+MCA_FRAMEWORK(abi, .help = "Programs that were linked to another MPI", .params = params);
+
+typedef enum {
+    MAY_LOAD_MPI, /* a script, say, or a program whose libraries or plug-ins might need one */
+    NEEDS_OTHER_MPI,
+    HAS_MPICH_INSIDE,
+    BEST_LEFT_ALONE, /* it finds an Opaline by itself, or is of another word size */
+} program_t;
+
+typedef struct {
+    const char *bytes;
+    size_t size;
+} file_t;
+
+static bool read_at(file_t file, uint64_t offset, void *to, size_t size)
+{
+    bool inside = offset <= file.size && size <= file.size - offset;
+    if (inside)
+        memcpy(to, file.bytes + offset, size);
+    return inside;
+}
+
+static const char *string_at(file_t file, uint64_t offset)
+{
+    return offset < file.size && memchr(file.bytes + offset, '\0', file.size - offset) ? file.bytes + offset : "";
+}
+
+/* The segment of that type. With an address, the one that holds it. */
+static bool find_segment(file_t file, const Elf64_Ehdr *header, uint32_t type, uint64_t address, Elf64_Phdr *segment)
+{
+    for (unsigned i = 0; i < header->e_phnum; i++)
+        if (read_at(file, header->e_phoff + i * sizeof *segment, segment, sizeof *segment) && segment->p_type == type &&
+            (!address || address - segment->p_vaddr < segment->p_filesz))
+            return true;
+    return false;
+}
+
+static bool leads_to_opaline(const char *search_path)
+{
+    opal_strings_t directories = {0};
+    bool found = false;
+    opal_strings_split(&directories, search_path, ":");
+    for (size_t i = 0; i < directories.count && !found; i++) {
+        char *path = opal_format("%s/libopaline-mpi.so.0", directories.items[i]);
+        found = access(path, F_OK) == 0;
+        free(path);
+    }
+    opal_strings_free(&directories);
+    return found;
+}
+
+/* MPICH's error reports hold this function's name, so stripping leaves it. In two parts, lest we find ourselves. */
+static bool contains_mpich(file_t file)
+{
+    char *name = opal_format("MPI%c_Init_thread", 'I');
+    bool found = memmem(file.bytes, file.size, name, strlen(name));
+    free(name);
+    return found;
+}
+
+static program_t classify(file_t file)
+{
+    enum { SEARCHED_SIZE_MAX = 256 << 20 };
+    Elf64_Ehdr header;
+    Elf64_Phdr dynamic = {0}, strings = {0};
+    Elf64_Dyn entry;
+    if (!read_at(file, 0, &header, sizeof header) || memcmp(header.e_ident, ELFMAG, SELFMAG) != 0)
+        return MAY_LOAD_MPI;
+    if (header.e_ident[EI_CLASS] != ELFCLASS64)
+        return BEST_LEFT_ALONE;
+    uint64_t table = 0, end = find_segment(file, &header, PT_DYNAMIC, 0, &dynamic) ? dynamic.p_filesz : 0;
+    for (uint64_t at = 0; at < end && read_at(file, dynamic.p_offset + at, &entry, sizeof entry); at += sizeof entry)
+        if (entry.d_tag == DT_STRTAB && find_segment(file, &header, PT_LOAD, entry.d_un.d_ptr, &strings))
+            table = entry.d_un.d_ptr - strings.p_vaddr + strings.p_offset;
+
+    bool standard = false, other = false, finds_opaline = false;
+    for (uint64_t at = 0; at < end && read_at(file, dynamic.p_offset + at, &entry, sizeof entry); at += sizeof entry) {
+        if (entry.d_tag == DT_RPATH || entry.d_tag == DT_RUNPATH)
+            finds_opaline |= leads_to_opaline(string_at(file, table + entry.d_un.d_val));
+        const char *name = entry.d_tag == DT_NEEDED ? string_at(file, table + entry.d_un.d_val) : "";
+        standard |= !strcmp(name, "libmpi_abi.so.1");
+        other |= !strncmp(name, "libmpi.so.", 10) || !strncmp(name, "libmpich", 8) ||
+                 !strncmp(name, "libmpi_mpifh.", 13) || !strncmp(name, "libmpifort.", 11);
+    }
+    if (other || finds_opaline)
+        return other ? NEEDS_OTHER_MPI : BEST_LEFT_ALONE;
+    return !standard && file.size <= SEARCHED_SIZE_MAX && contains_mpich(file) ? HAS_MPICH_INSIDE : MAY_LOAD_MPI;
+}
+
+/* The ranks of a program start one after another, so the last answer is worth keeping. */
+static program_t inspect(const char *path)
+{
+    static struct stat last;
+    static program_t answer;
+    struct stat status;
+    int fd = open(path, O_RDONLY | O_CLOEXEC);
+    if (fd < 0 || fstat(fd, &status) != 0) {
+        last = (struct stat){0};
+        answer = MAY_LOAD_MPI;
+    } else if (status.st_dev != last.st_dev || status.st_ino != last.st_ino || status.st_size != last.st_size ||
+               status.st_mtime != last.st_mtime) {
+        void *bytes = mmap(NULL, (size_t)status.st_size, PROT_READ, MAP_PRIVATE, fd, 0);
+        last = status;
+        answer = bytes == MAP_FAILED ? MAY_LOAD_MPI : classify((file_t){bytes, (size_t)status.st_size});
+        if (bytes != MAP_FAILED)
+            munmap(bytes, (size_t)status.st_size);
+    }
+    if (fd >= 0)
+        close(fd);
+    return answer;
+}
+
+/* After the user's own modules, which may be tools that want to see the names as the program has them. */
+static void add_audit_module(opal_strings_t *environment, const char *module)
+{
+    for (size_t i = 0; i < environment->count; i++) {
+        char *entry = environment->items[i];
+        if (!strncmp(entry, "LD_AUDIT=", 9)) {
+            if (!strstr(entry, module)) {
+                environment->items[i] = opal_format("%s%s%s", entry, entry[9] ? ":" : "", module);
+                free(entry);
+            }
+            return;
+        }
+    }
+    opal_strings_take(environment, opal_format("LD_AUDIT=%s", module));
+}
+
+int orte_adapters_prepare(const char *program_path, opal_strings_t *environment)
+{
+    program_t program = enabled ? inspect(program_path) : BEST_LEFT_ALONE;
+    if (program == HAS_MPICH_INSIDE)
+        return opal_fail(
+            "\"%s\" has MPICH linked in statically, so each rank would be a job of its own; build it again "
+            "with Opaline's wrappers, or give --mca abi_adapters false to run it so",
+            program_path);
+    if (program == BEST_LEFT_ALONE)
+        return OPAL_SUCCESS;
+    char *module = opal_format("%s/abi/opaline_loader.so", opal_directory(OPAL_PKGLIBDIR));
+    bool usable = OPAL_HAVE_ADAPTERS && !strchr(module, ':') && access(module, R_OK) == 0;
+    if (usable)
+        add_audit_module(environment, module);
+    free(module);
+    if (!usable && program == NEEDS_OTHER_MPI)
+        return opal_fail("\"%s\" was linked to another MPI, and this installation has no adapters; build the program "
+                         "again with Opaline's wrappers, or install Opaline with shared libraries",
+                         program_path);
+    return OPAL_SUCCESS;
+}

@@ -1,0 +1,131 @@
+"""How a rank comes by its adapter. The other MPI is a decoy here: a library of its soname that says it is alone."""
+import shutil
+
+from other_mpis import adapters
+from support import Skip
+
+DECOY = """
+int MPI_Init(int *argc, char ***argv) { return 0; }
+int MPI_Comm_size(long comm, int *size) { *size = 1; return 0; }
+int MPI_Finalize(void) { return 0; }
+void mpi_init_f08_(void) {}
+"""
+PROGRAM = """
+#include <stdio.h>
+int MPI_Init(int *, char ***), MPI_Comm_size(long, int *), MPI_Finalize(void);
+int main(void) { int size; MPI_Init(0, 0); MPI_Comm_size(WORLD, &size); printf("%d\\n", size); return MPI_Finalize(); }
+"""
+OPENER = """
+#include <dlfcn.h>
+#include <stdio.h>
+int main(int argc, char **argv) {
+    void *library = dlopen(argv[1], RTLD_NOW);
+    return !library ? puts("absent"), 0 : ((int (*)(void))dlsym(library, "main"))();
+}
+"""
+MPICH_WORLD, STANDARD_WORLD = "0x44000000", "0x101"
+
+
+def linked_to(opaline, soname, world=MPICH_WORLD, flags="", text=PROGRAM):
+    decoy = opaline.write(f"decoy/{soname}", "")
+    opaline.run(f"gcc -w -shared -fPIC -Wl,-soname,{soname}", opaline.write("decoy.c", DECOY), "-o", decoy).expect(0)
+    return opaline.compile(opaline.write("size.c", text), wrapper="gcc",
+                           flags=f"-DWORLD={world} {flags} {decoy} -Wl,--disable-new-dtags,-rpath,{decoy.parent}")
+
+
+def sizes(opaline, *command):
+    result = opaline.run("mpirun -n 2", *command).expect(0)
+    assert not result.err, result.err
+    return result.out.split()
+
+
+def test_every_soname_beats_an_rpath(opaline):
+    adapters(opaline)
+    for soname in "libmpi.so.12", "libmpich.so.12", "libmpi.so.0":
+        assert sizes(opaline, linked_to(opaline, soname)) == ["2", "2"]
+    assert sizes(opaline, linked_to(opaline, "libmpi_abi.so.1", STANDARD_WORLD)) == ["2", "2"]
+
+
+def test_through_a_script(opaline):
+    adapters(opaline)
+    script = opaline.write("run", f"#!/bin/sh\ncd / && {linked_to(opaline, 'libmpi.so.12')}\n", 0o755)
+    assert sizes(opaline, script) == ["2", "2"]
+
+
+def test_opened_late(opaline):
+    adapters(opaline)
+    plugin = linked_to(opaline, "libmpi.so.12", flags="-shared -fPIC")
+    opener = opaline.compile(opaline.write("opener.c", OPENER), wrapper="gcc", flags="-w")
+    assert sizes(opaline, opener, plugin) == ["2", "2"]
+    assert sizes(opaline, opener, opaline.directory / "nowhere/libmpi.so.12") == ["absent", "absent"]
+
+
+def test_opened_by_its_path(opaline):
+    adapters(opaline)
+    linked_to(opaline, "libmpi.so.12")
+    (opaline.directory / "decoy/libmpi.so").symlink_to("libmpi.so.12")
+    source = opaline.write("which.c", '#include <dlfcn.h>\n#include <stdio.h>\nint main(int argc, char **argv) {'
+                           'puts(dlsym(dlopen(argv[1], RTLD_NOW), "MPIR_Dup_fn") ? "adapter" : "other"); }')
+    which = opaline.compile(source, wrapper="gcc", flags="-w")
+    assert sizes(opaline, which, opaline.directory / "decoy/libmpi.so") == ["adapter", "adapter"]
+
+
+def test_turned_off(opaline):
+    assert sizes(opaline, "--mca abi_adapters false", linked_to(opaline, "libmpi.so.12")) == ["1", "1"]
+
+
+def test_the_line_for_other_launchers(opaline):
+    line = f"env LD_AUDIT={adapters(opaline)}/opaline_loader.so"
+    assert sizes(opaline, "--mca abi_adapters false", line, linked_to(opaline, "libmpi.so.12")) == ["2", "2"]
+
+
+def test_a_moved_prefix(opaline):
+    adapters(opaline)
+    moved = shutil.copytree(opaline.prefix, opaline.directory / "moved", symlinks=True)
+    result = opaline.run(moved / "bin/mpirun", "-n 2 -x LD_DEBUG=files", linked_to(opaline, "libmpi.so.12"))
+    result.expect(0, f"calling init: {moved}/lib/opaline/abi/libmpi.so.12")
+    assert result.out == "2\n2\n"
+
+
+def test_an_abi_that_is_not_served_stops_the_job(opaline):
+    adapters(opaline)
+    for soname in "libmpi.so.20", "libmpi_abi.so.0", "libmpi-3ae56f10.so.40", "libmpi_gnu_91.so.12":
+        result = opaline.run("mpirun -n 2", linked_to(opaline, soname)).expect(127, f"needs {soname},", "no adapter")
+        assert not result.out
+    assert sizes(opaline, linked_to(opaline, "libmpiP.so.1")) == ["1", "1"]
+
+
+def test_another_mpi_f08_stops_the_job(opaline):
+    adapters(opaline)
+    program = linked_to(opaline, "libmpifort.so.12", text="void mpi_init_f08_(void); int main() { mpi_init_f08_(); }")
+    opaline.run("mpirun -n 2", program).expect(127, "mpi_f08", "mpifort")
+
+
+def test_a_static_mpich_stops_the_job(opaline):
+    source = opaline.write("static.c", '#include <stdio.h>\nint main(void) { puts("MPII_Init_thread"); }')
+    result = opaline.run("mpirun -n 2", opaline.compile(source, wrapper="gcc"))
+    assert result.status and not result.out and "MPICH linked in statically" in result.err
+
+
+def test_without_adapters_the_job_stops(opaline):
+    if opaline.shared:
+        raise Skip("this build has adapters")
+    result = opaline.run("mpirun -n 2", linked_to(opaline, "libmpi.so.12"))
+    assert result.status and not result.out and "no adapters" in result.err
+
+
+def test_native_programs_are_left_alone(opaline):
+    module = adapters(opaline) / "opaline_loader.so"
+    source = opaline.write("audit.c", '#include <mpi.h>\n#include <stdio.h>\n#include <stdlib.h>\n'
+                           'int main(void) { MPI_Wtime(); puts(getenv("LD_AUDIT") ? "set" : "unset"); }')
+    assert sizes(opaline, opaline.compile(source)) == ["unset", "unset"]
+    assert sizes(opaline, f"-x LD_AUDIT={module} printenv LD_AUDIT") == [str(module)] * 2
+    if opaline.run("uname -m").out == "x86_64\n":
+        assert "NEEDED" not in opaline.run("readelf -d", module).expect(0).out
+
+
+def test_a_damaged_program_is_no_trouble(opaline):
+    whole = linked_to(opaline, "libmpi.so.12").read_bytes()
+    for length in 3, 64, 700, len(whole) // 2:
+        result = opaline.run("mpirun -n 1", opaline.write("cut", whole[:length], 0o755))
+        assert result.status > 0 and "Sanitizer" not in result.err

@@ -1,0 +1,35 @@
+"""Debian's Open MPI and MPICH, as contrib/fetch-other-mpis unpacks them. Tests build with them, and never run them."""
+from support import ROOT, Skip
+
+UNPACKED = ROOT / "build/other-mpis/usr"
+SONAMES = {"openmpi": "libmpi.so.40", "mpich": "libmpich.so.12"}
+
+
+def adapters(opaline):
+    directory = opaline.prefix / "lib/opaline/abi"
+    if not (directory / "opaline_loader.so").exists():
+        raise Skip("this build has no adapters")
+    return directory
+
+
+def find(pattern):
+    if not UNPACKED.is_dir():
+        raise Skip("contrib/fetch-other-mpis has not been run")
+    return next(UNPACKED.glob(pattern))
+
+
+def headers(abi):
+    return find("lib/*/openmpi/include" if abi == "openmpi" else "include/*/mpich")
+
+
+def library(soname):
+    return find(f"lib/*/{soname}")
+
+
+def build(opaline, abi, *sources, flags="", output=None, compiler="gcc", sonames=()):
+    """Links to the real library with a DT_RPATH, which beats LD_LIBRARY_PATH, as conda-forge's programs have it."""
+    adapters(opaline)
+    libraries = [library(soname) for soname in (*sonames, SONAMES[abi])]
+    flags = [*flags.split(), "-isystem", headers(abi), "-Wl,--no-as-needed", *libraries,
+             f"-Wl,--allow-shlib-undefined,--disable-new-dtags,-z,now,-rpath,{libraries[0].parent}"]
+    return opaline.compile(*sources, flags=flags, output=output, wrapper=compiler)
