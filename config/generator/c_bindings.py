@@ -13,10 +13,13 @@ CONDITIONS = {
     "member": "root != MPI_PROC_NULL",
     "sent": "sendbuf != MPI_IN_PLACE",
     "received": "recvbuf != MPI_IN_PLACE",
+    "incoming": "ompi_indegree(comm_)",
+    "outgoing": "ompi_outdegree(comm_)",
     "never": "false",
     "large": "true",
 }
-LENGTHS = {"peers": "comm_->peer_count", "members": "comm_->size"}
+LENGTHS = {"peers": "comm_->peer_count", "members": "comm_->size",
+           "incoming": "ompi_indegree(comm_)", "outgoing": "ompi_outdegree(comm_)"}
 RANKS = {  # the test that a valid one passes, its error class, and what else it may be
     "dest": ("ompi_is_peer(comm_, {0}) || {0} == MPI_PROC_NULL", "MPI_ERR_RANK", " or MPI_PROC_NULL"),
     "source": ("ompi_is_peer(comm_, {0}) || {0} == MPI_ANY_SOURCE || {0} == MPI_PROC_NULL", "MPI_ERR_RANK",

@@ -4,6 +4,7 @@
 
 #include "ompi/communicator/communicator.h"
 #include "ompi/datatype/datatype.h"
+#include "ompi/topo/topo.h"
 
 #include <limits.h>
 

@@ -6,6 +6,7 @@
 #include "ompi/mca/coll/coll.h"
 #include "ompi/mca/pml/pml.h"
 #include "ompi/message/buffered.h"
+#include "ompi/topo/topo.h"
 #include "opal/mca/btl/btl.h"
 #include "opal/util/text.h"
 #include "orte/runtime/runtime.h"
@@ -92,6 +93,9 @@ void ompi_comm_destroy(ompi_comm_t *comm)
     }
     if (comm->both)
         ompi_comm_release_locked(comm->both);
+    if (comm->partitioned)
+        ompi_comm_release_locked(comm->partitioned);
+    ompi_topo_release(comm->topo);
     if (comm->hints)
         ompi_info_free(&comm->hints);
     ompi_group_release(comm->group);

@@ -36,6 +36,8 @@ struct ompi_comm {
     int local_first, remote_first; /* where each group starts in it */
 
     struct ompi_send_buffer *send_buffer;
+    struct ompi_topo *topo;
+    ompi_comm_t *partitioned; /* a hidden twin, for partitioned transfers */
     ompi_attribute_t *attributes;
     ompi_info_t *hints;
     char name[MPI_MAX_OBJECT_NAME];
@@ -67,6 +69,10 @@ OPAL_API ompi_comm_t *ompi_comm_activate(ompi_comm_t *comm, uint64_t context);
 void ompi_comm_activate_locked(ompi_comm_t *comm, uint64_t context);
 /* Gives a new communicator its parent's error handler, and the user's hints. */
 OPAL_API void ompi_comm_inherit(ompi_comm_t *comm, ompi_comm_t *parent, ompi_info_t *info);
+
+/* MPI_Comm_split, with any colour that is not negative. */
+int ompi_comm_split_wide(ompi_comm_t *comm, bool member, int64_t color, int key, ompi_info_t *info,
+                         ompi_comm_t **newcomm);
 
 /* Drops one hold. */
 OPAL_API void ompi_comm_release(ompi_comm_t *comm);

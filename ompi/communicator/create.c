@@ -5,9 +5,8 @@
 #include "ompi/instance/instance.h"
 #include "ompi/mca/coll/coll.h"
 #include "ompi/mca/pml/pml.h"
+#include "ompi/topo/topo.h"
 #include "opal/util/text.h"
-
-#include <strings.h>
 
 #define INT64 ompi_predefined_type(MPI_INT64_T)
 
@@ -44,6 +43,7 @@ static ompi_comm_t *copy_of(ompi_comm_t *comm, ompi_info_t *info, int *rc)
 {
     ompi_comm_t *copy = ompi_comm_new(comm->group, comm->remote_group, comm->local_first == 0);
     ompi_comm_inherit(copy, comm, info);
+    copy->topo = ompi_topo_retain(comm->topo);
     *rc = ompi_attributes_copy(ompi_comm_attributes(comm), &copy->attributes);
     return copy;
 }
@@ -120,7 +120,8 @@ static ompi_group_t *group_of_color(const ompi_group_t *group, choice_t *choices
 }
 
 /* The new communicators share no member, so they can share a context id. */
-static int split(ompi_comm_t *comm, bool member, int64_t color, int key, ompi_info_t *info, ompi_comm_t **newcomm)
+int ompi_comm_split_wide(ompi_comm_t *comm, bool member, int64_t color, int key, ompi_info_t *info,
+                         ompi_comm_t **newcomm)
 {
     ompi_comm_t *all = whole(comm);
     choice_t mine = {member ? color : MPI_UNDEFINED, key, all->rank == 0 ? (int64_t)ompi_context_issue(-1) : 0};
@@ -147,21 +148,7 @@ int ompi_comm_split(ompi_comm_t *comm, int color, int key, ompi_comm_t **newcomm
 {
     if (color < 0 && color != MPI_UNDEFINED)
         return ompi_fail(MPI_ERR_ARG, "color is %d, and must be MPI_UNDEFINED or not negative", color);
-    return split(comm, color != MPI_UNDEFINED, color, key, NULL, newcomm);
-}
-
-int ompi_comm_split_type(ompi_comm_t *comm, int split_type, int key, ompi_info_t *info, ompi_comm_t **newcomm)
-{
-    if (split_type != MPI_UNDEFINED &&
-        (split_type < MPI_COMM_TYPE_SHARED || split_type > MPI_COMM_TYPE_RESOURCE_GUIDED))
-        return ompi_fail(MPI_ERR_ARG, "split_type is %d, which is not a type of split", split_type);
-    char resource[MPI_MAX_INFO_VAL + 1];
-    bool guided = split_type == MPI_COMM_TYPE_HW_GUIDED || split_type == MPI_COMM_TYPE_RESOURCE_GUIDED;
-    /* The standard's answer for a resource that the library does not know is MPI_COMM_NULL. */
-    bool by_node =
-        split_type == MPI_COMM_TYPE_SHARED || (guided && ompi_info_value(info, "mpi_hw_resource_type", resource) &&
-                                               !strcasecmp(resource, "mpi_shared_memory"));
-    return split(comm, by_node, (int64_t)(opal_self.node >> 1), key, info, newcomm);
+    return ompi_comm_split_wide(comm, color != MPI_UNDEFINED, color, key, NULL, newcomm);
 }
 
 static int check_subgroup(ompi_comm_t *comm, const ompi_group_t *group)
@@ -179,7 +166,7 @@ int ompi_comm_create(ompi_comm_t *comm, ompi_group_t *group, ompi_comm_t **newco
     if (check_subgroup(comm, group))
         return MPI_ERR_GROUP;
     if (comm->both)
-        return split(comm, member, 0, group->rank, NULL, newcomm);
+        return ompi_comm_split_wide(comm, member, 0, group->rank, NULL, newcomm);
     int rc = agree(comm, ompi_comm_new(member ? group : comm->group, NULL, false), newcomm);
     if (rc == MPI_SUCCESS && !member)
         return discard(newcomm, rc);
@@ -310,7 +297,8 @@ int ompi_intercomm_create(ompi_comm_t *local_comm, int local_leader, ompi_comm_t
 int ompi_intercomm_merge(ompi_comm_t *intercomm, int high, ompi_comm_t **newintracomm)
 {
     int rc = ompi_comm_require(intercomm, true);
-    if (rc == MPI_SUCCESS && (rc = split(intercomm->both, true, 0, high != 0, NULL, newintracomm)) == MPI_SUCCESS)
+    if (rc == MPI_SUCCESS &&
+        (rc = ompi_comm_split_wide(intercomm->both, true, 0, high != 0, NULL, newintracomm)) == MPI_SUCCESS)
         ompi_comm_inherit(*newintracomm, intercomm, NULL);
     return rc;
 }

@@ -1,0 +1,119 @@
+/* What the two sides of a partitioned transfer share. */
+#include "ompi/partitioned/partitioned.h"
+
+#include "ompi/bindings/checks.h"
+
+/* Each member makes it alone, at first need. */
+static ompi_comm_t *twin_of(ompi_comm_t *comm)
+{
+    if (!comm->partitioned) {
+        comm->partitioned = ompi_comm_new(comm->group, comm->remote_group, comm->local_first == 0);
+        ompi_comm_activate_locked(comm->partitioned,
+                                  ompi_context_derive(~comm->context) | (uint64_t)comm->channel->index);
+        ompi_set_kind(comm->partitioned, OMPI_KIND_NONE);
+    }
+    return comm->partitioned;
+}
+
+int ompi_partitioned_new(size_t size, size_t per_partition, const ompi_request_ops_t *ops, ompi_data_t partition,
+                         int partitions, int peer, int tag, ompi_comm_t *comm, ompi_partitioned_t **made)
+{
+    int64_t count;
+    if (partitions < 0)
+        return ompi_negative(MPI_ERR_ARG, "partitions", partitions);
+    if (partition.count < 0)
+        return ompi_negative(MPI_ERR_COUNT, "count", partition.count);
+    if (__builtin_mul_overflow(partition.count, partitions, &count) || !ompi_size_fits(count, partition.type))
+        return ompi_fail(MPI_ERR_COUNT, "partitions times count is more than memory can hold");
+    if (partition.buffer == MPI_IN_PLACE || (!partition.buffer && !ompi_may_be_bottom(count, partition.type)))
+        return ompi_bad_buffer("buf", partition.buffer, count, partition.type);
+    ompi_partitioned_t *transfer = *made = calloc(1, size + per_partition * (size_t)partitions);
+    if (!transfer)
+        return ompi_fail(MPI_ERR_NO_MEM, "partitions is %d, and there is no memory to track so many", partitions);
+    ompi_request_init(&transfer->request, ops, comm->channel, comm);
+    transfer->request.persistent = true;
+    transfer->partition = partition;
+    transfer->partitions = partitions;
+    transfer->peer = peer;
+    transfer->user_tag = tag;
+    ompi_retain(partition.type);
+    opal_lock(&comm->channel->lock);
+    comm->holds++;
+    transfer->twin = twin_of(comm);
+    opal_unlock(&comm->channel->lock);
+    return MPI_SUCCESS;
+}
+
+void ompi_partitioned_launch(ompi_partitioned_t *transfer, ompi_request_t *message, void (*done)(ompi_request_t *),
+                             void *owner)
+{
+    message->on_complete = done;
+    message->owner = owner;
+    transfer->pending++;
+    ompi_request_start(message);
+}
+
+void ompi_partitioned_fail(ompi_partitioned_t *transfer, int error)
+{
+    if (!transfer->request.error) {
+        transfer->request.error = error;
+        free(transfer->failure);
+        transfer->failure = opal_strdup(opal_last_error());
+    }
+}
+
+/* This may run inside the pml, so what follows is left to the task. */
+void ompi_partitioned_retire(ompi_partitioned_t *transfer, ompi_request_t *message)
+{
+    if (message->error) {
+        message->ops->explain(message);
+        ompi_partitioned_fail(transfer, message->error);
+    }
+    message->ops->release(message);
+    transfer->pending--;
+    opal_task_schedule(transfer->request.channel, &transfer->task);
+}
+
+bool ompi_partitioned_resume(ompi_partitioned_t *transfer)
+{
+    opal_task_cancel(&transfer->task);
+    if (!transfer->freed)
+        return true;
+    if (!transfer->pending) {
+        ompi_datatype_release(transfer->partition.type);
+        ompi_comm_release_locked(transfer->request.comm);
+        free(transfer->failure);
+        ompi_object_delete(transfer);
+    }
+    return false;
+}
+
+/* Its first message may still be pending, and must stay so, or the pairs that follow would be shifted. */
+void ompi_partitioned_release(ompi_request_t *request)
+{
+    ompi_partitioned_t *transfer = (ompi_partitioned_t *)request;
+    ompi_set_kind(request, OMPI_KIND_NONE);
+    transfer->freed = true;
+    ompi_partitioned_resume(transfer);
+}
+
+void ompi_partitioned_explain(const ompi_request_t *request)
+{
+    opal_record_error("%s", ((const ompi_partitioned_t *)request)->failure);
+}
+
+int ompi_partitioned_require(ompi_request_t *request, const ompi_request_ops_t *ops, const char *maker)
+{
+    if (request->ops == ops)
+        return MPI_SUCCESS;
+    ompi_blame(request->comm);
+    return ompi_fail(MPI_ERR_REQUEST, "request (0x%x) is not from %s", request->object.handle, maker);
+}
+
+int ompi_partitioned_check(const ompi_partitioned_t *transfer, int partition)
+{
+    if (partition >= 0 && partition < transfer->partitions)
+        return MPI_SUCCESS;
+    ompi_blame(transfer->request.comm);
+    return ompi_fail(MPI_ERR_ARG, "there is no partition %d; the request has %d", partition, transfer->partitions);
+}
