@@ -10,8 +10,8 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
 
-LIBRARIES = {"opal": "libopaline_pal", "orte": "libopaline_rte", "ompi": "libopaline_mpi",
-             "oshmem": "libopaline_shmem"}
+LIBRARIES = {"opal": "libopaline_pal", "orte": "libopaline_rte", "ompi": "libopaline_mpi", "oshmem": "liboshmem"}
+WITHOUT_PARAMETERS = {"oshmem"}  # so commands need not load it
 OUTPUT = Path("config/found")
 
 
@@ -38,6 +38,10 @@ def read_layer(name: str) -> Layer:
     return layer
 
 
+def with_parameters(layers: list[Layer]) -> list[Layer]:
+    return [layer for layer in layers if layer.name not in WITHOUT_PARAMETERS]
+
+
 def find_all(layers: list[Layer], name: str) -> list[Path]:
     return [path for layer in layers for path in sorted(Path(layer.name).rglob(name), key=lambda p: (len(p.parts), p))]
 
@@ -56,9 +60,10 @@ def automake_component(layer: Layer, name: str) -> Iterator[str]:
 
 
 def automake(layers: list[Layer]) -> Iterator[str]:
-    yield f"top_libraries = $({layers[-1].name}_libraries)"
+    yield f"top_libraries = $({with_parameters(layers)[-1].name}_libraries)"
     for layer in layers:
-        yield f"{LIBRARIES[layer.name]}_la_SOURCES = {words([OUTPUT / f'{layer.name}.c', *layer.sources])}"
+        table = [OUTPUT / f"{it.name}.c" for it in with_parameters([layer])]
+        yield f"{LIBRARIES[layer.name]}_la_SOURCES = {words([*table, *layer.sources])}"
     chapters = [Path(f"ompi/bindings/c/generated_{path.stem}.c") for path in sorted(Path("config/api").glob("*.api"))]
     yield f"c_bindings = {words(chapters)}"
     inputs = [*Path("config/api").rglob("*.*"), *Path("config/generator").glob("*.py")]
@@ -106,8 +111,8 @@ def main() -> None:
     OUTPUT.mkdir(exist_ok=True)
     write("sources.am", automake(layers))
     write("components.m4", autoconf(layers))
-    write("layers.c", every_layer(layers))
-    for layer in layers:
+    write("layers.c", every_layer(with_parameters(layers)))
+    for layer in with_parameters(layers):
         write(f"{layer.name}.c", layer_table(layer))
 
 

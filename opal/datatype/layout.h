@@ -75,6 +75,7 @@ OPAL_API void opal_pack_uncached(const opal_cursor_t *cursor, size_t offset, voi
 OPAL_API void opal_cursor_copy(const opal_cursor_t *to, const opal_cursor_t *from, size_t length);
 
 /* Copies `count` blocks of `size` bytes, with the kernel for this processor. */
-void opal_copy_strided(char *to, int64_t to_stride, const char *from, int64_t from_stride, size_t count, size_t size);
+OPAL_API void opal_copy_strided(char *to, int64_t to_stride, const char *from, int64_t from_stride, size_t count,
+                                size_t size);
 
 #endif

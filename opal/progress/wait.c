@@ -22,6 +22,7 @@ opal_channel_t opal_channels[OPAL_CHANNELS];
 _Atomic unsigned opal_open_channels;
 _Atomic unsigned opal_others_mask = OPAL_OTHERS_SELDOM;
 _Atomic int opal_sleepers;
+static _Atomic int light_sleepers;
 
 /* One sleeper polls the descriptors. The others wait for it, or for any thread, to count a wake-up. */
 static struct {
@@ -154,6 +155,13 @@ void opal_wake_sleepers(void)
         opal_doorbell_ring_own();
 }
 
+/* Those who sleep now chose the other way. */
+void opal_wait_sleep_lightly(bool begin)
+{
+    light_sleepers += begin ? 1 : -1;
+    opal_wake_unlocked();
+}
+
 /* Announces sleep. Whatever happens after this returns false will ring the doorbell or count a wake-up. */
 static bool become_drowsy(opal_wait_t *wait)
 {
@@ -166,7 +174,7 @@ static bool become_drowsy(opal_wait_t *wait)
         opal_bell_listen(wait->bell);
     if (poll_every_channel(true))
         return true;
-    if (opal_bell_fencing)
+    if (opal_bell_fencing || light_sleepers) /* a short sleep is not worth interrupting every other rank for */
         atomic_thread_fence(memory_order_seq_cst);
     else
         opal_barrier_heavy();
@@ -191,7 +199,7 @@ static void sleep_once(uint64_t wakeups)
         dormitory.polling = true;
         pthread_mutex_unlock(&dormitory.mutex);
 
-        poll(descriptors, watched, opal_doorbell_unsure() ? UNSURE_SLEEP_MS : LONGEST_SLEEP_MS);
+        poll(descriptors, watched, opal_doorbell_unsure() || light_sleepers ? UNSURE_SLEEP_MS : LONGEST_SLEEP_MS);
         for (char byte; descriptors[0].revents && recv(descriptors[0].fd, &byte, 1, 0) >= 0;)
             continue;
 

@@ -80,6 +80,9 @@ static OPAL_ALWAYS_INLINE void opal_wait_step(opal_wait_t *wait)
 /* For what is never quick: goes straight to sleep. */
 #define OPAL_SLEEP_UNTIL(on_channel, condition) OPAL_WAIT_(condition, .channel = (on_channel), .stage = OPAL_WAIT_WOKEN)
 
+/* Brackets a wait for something that may change with no wake-up. Meanwhile every sleep ends within a millisecond. */
+OPAL_API void opal_wait_sleep_lightly(bool begin);
+
 /* Makes a readable descriptor end every sleep. The task that owns it must drain it when polled. */
 OPAL_API void opal_wait_watch(int fd);
 

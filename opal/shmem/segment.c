@@ -151,17 +151,14 @@ static int create_nameless_file(uint64_t random)
     return fd;
 }
 
-int opal_segment_create(size_t size, opal_ticket_t *ticket)
+int opal_segment_prepare(size_t size, opal_ticket_t *ticket)
 {
-    static pthread_once_t once = PTHREAD_ONCE_INIT;
     uint64_t random[2];
-    pthread_once(&once, start_server);
     opal_random(random, sizeof random);
     *ticket = (opal_ticket_t){.cookie = random[0],
                               .size = OPAL_ROUND_UP(size, OPAL_SEGMENT_GRAIN),
                               .pid = getpid(),
-                              .fd = create_nameless_file(random[1]),
-                              .server = server.address};
+                              .fd = create_nameless_file(random[1])};
     if (ticket->fd < 0)
         return opal_fail("cannot create shared memory: %s; check ulimit -n", strerror(errno));
     if (pwrite(ticket->fd, &ticket->cookie, sizeof ticket->cookie, (off_t)ticket->size) != sizeof ticket->cookie) {
@@ -169,10 +166,25 @@ int opal_segment_create(size_t size, opal_ticket_t *ticket)
         close(ticket->fd);
         return OPAL_ERROR;
     }
+    return OPAL_SUCCESS;
+}
+
+void opal_segment_offer(opal_ticket_t *ticket)
+{
+    static pthread_once_t once = PTHREAD_ONCE_INIT;
+    pthread_once(&once, start_server);
+    ticket->server = server.address;
     pthread_mutex_lock(&server.mutex);
     server.open = opal_realloc(server.open, server.count + 1, sizeof *ticket);
     server.open[server.count++] = *ticket;
     pthread_mutex_unlock(&server.mutex);
+}
+
+int opal_segment_create(size_t size, opal_ticket_t *ticket)
+{
+    if (opal_segment_prepare(size, ticket) != OPAL_SUCCESS)
+        return OPAL_ERROR;
+    opal_segment_offer(ticket);
     return OPAL_SUCCESS;
 }
 

@@ -18,6 +18,10 @@ typedef struct {
 /* The memory reads as zeros, and takes room only where it is touched. */
 OPAL_API int opal_segment_create(size_t size, opal_ticket_t *ticket);
 
+/* The same in two steps, of which only the second starts a thread. Until then, closing `fd` ends the segment. */
+OPAL_API int opal_segment_prepare(size_t size, opal_ticket_t *ticket);
+OPAL_API void opal_segment_offer(opal_ticket_t *ticket);
+
 /* Maps a part of anyone's segment, to be released with munmap. NULL on failure, with the cause recorded. */
 OPAL_API void *opal_segment_map(const opal_ticket_t *ticket, size_t offset, size_t length);
 

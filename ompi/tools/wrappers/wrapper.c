@@ -24,6 +24,10 @@ static const wrapper_t wrappers[] = {
     {"mpifort", FORTRAN},
     {"mpif90", FORTRAN},
     {"mpif77", FORTRAN},
+    {"oshcc", "C", OPAL_BUILT_CC, "OMPI_CC", "OMPI_CFLAGS", "-loshmem -lmpi", ""},
+    {"oshcxx", "C++", OPAL_BUILT_CXX, "OMPI_CXX", "OMPI_CXXFLAGS", "-loshmem -lmpi", ""},
+    {"oshc++", "C++", OPAL_BUILT_CXX, "OMPI_CXX", "OMPI_CXXFLAGS", "-loshmem -lmpi", ""},
+    {"oshCC", "C++", OPAL_BUILT_CXX, "OMPI_CXX", "OMPI_CXXFLAGS", "-loshmem -lmpi", ""},
 };
 
 typedef struct {

@@ -1,0 +1,180 @@
+#include "oshmem/access/transfer.h"
+
+#include "oshmem/access/atomic.h"
+
+/*
+ * A word goes as one store. memcpy may store it twice, and the second would undo the work of a PE that had seen the
+ * first and reset its flag.
+ */
+static OPAL_ALWAYS_INLINE void copy(void *to, const void *from, size_t bytes)
+{
+    if (bytes == 8)
+        memcpy(to, from, 8);
+    else if (bytes > 16)
+        memmove(to, from, bytes);
+    else if (bytes == 4)
+        memcpy(to, from, 4);
+    else if (bytes == 1)
+        memcpy(to, from, 1);
+    else if (bytes == 2)
+        memcpy(to, from, 2);
+    else if (bytes == 16)
+        memmove(to, from, 16);
+    else
+        memmove(to, from, bytes);
+}
+
+/* Returns the target if the put went through opal/rma. */
+static OPAL_NOINLINE opal_rma_target_t *put_anywhere(void *dest, const void *source, size_t nelems, int pe,
+                                                     const oshmem_call_t *call, shmem_ctx_t ctx, bool wait)
+{
+    size_t bytes = oshmem_times(nelems, call->size, call);
+    pe = oshmem_world_pe(pe, ctx, call);
+    if (!bytes)
+        return NULL;
+    OSHMEM_REQUIRE(source);
+    oshmem_place_t place = oshmem_locate(dest, bytes, true, "dest", call);
+    char *mapped = oshmem_mapped(place, pe, call);
+    if (mapped) {
+        copy(mapped, source, bytes);
+        oshmem_nudge_pe(pe);
+        return NULL;
+    }
+    opal_rma_target_t *target = oshmem_target(place.region, pe);
+    oshmem_check(opal_rma_put(target, place.offset, source, bytes, wait), call);
+    return target;
+}
+
+static OPAL_NOINLINE void get_anywhere(void *dest, const void *source, size_t nelems, int pe, const oshmem_call_t *call,
+                                       shmem_ctx_t ctx, bool wait)
+{
+    size_t bytes = oshmem_times(nelems, call->size, call);
+    pe = oshmem_world_pe(pe, ctx, call);
+    if (!bytes)
+        return;
+    OSHMEM_REQUIRE(dest);
+    oshmem_place_t place = oshmem_locate(source, bytes, false, "source", call);
+    const char *mapped = oshmem_mapped(place, pe, call);
+    if (mapped)
+        copy(dest, mapped, bytes);
+    else
+        oshmem_check(opal_rma_get(oshmem_target(place.region, pe), place.offset, dest, bytes, wait), call);
+}
+
+/* As oshmem_direct_heap, for a whole transfer that has nothing wrong with it. */
+static OPAL_ALWAYS_INLINE char *direct_heap(const void *remote, const void *local, size_t nelems, size_t *bytes, int pe,
+                                            const oshmem_call_t *call, shmem_ctx_t ctx)
+{
+    if (OPAL_UNLIKELY(__builtin_mul_overflow(nelems, (size_t)call->size, bytes) || !local ||
+                      !oshmem_in_heap(remote, *bytes)))
+        return NULL;
+    pe = oshmem_world_pe_quickly(pe, ctx);
+    return OPAL_LIKELY(pe >= 0) ? atomic_load_explicit(&oshmem.heaps[pe], memory_order_relaxed) : NULL;
+}
+
+static OPAL_ALWAYS_INLINE opal_rma_target_t *put(void *dest, const void *source, size_t nelems, int pe,
+                                                 const oshmem_call_t *call, shmem_ctx_t ctx, bool wait)
+{
+    size_t bytes;
+    char *heap = direct_heap(dest, source, nelems, &bytes, pe, call, ctx);
+    if (OPAL_UNLIKELY(!heap))
+        return put_anywhere(dest, source, nelems, pe, call, ctx, wait);
+    copy(heap + oshmem_heap_offset(dest), source, bytes);
+    oshmem_nudge(heap);
+    return NULL;
+}
+
+static OPAL_ALWAYS_INLINE void get(void *dest, const void *source, size_t nelems, int pe, const oshmem_call_t *call,
+                                   shmem_ctx_t ctx, bool wait)
+{
+    size_t bytes;
+    const char *heap = direct_heap(source, dest, nelems, &bytes, pe, call, ctx);
+    if (OPAL_LIKELY(heap))
+        copy(dest, heap + oshmem_heap_offset(source), bytes);
+    else
+        get_anywhere(dest, source, nelems, pe, call, ctx, wait);
+}
+
+void oshmem_put(void *dest, const void *source, size_t nelems, int pe, const oshmem_call_t *call, shmem_ctx_t ctx)
+{
+    put(dest, source, nelems, pe, call, ctx, true);
+}
+
+void oshmem_put_nbi(void *dest, const void *source, size_t nelems, int pe, const oshmem_call_t *call, shmem_ctx_t ctx)
+{
+    put(dest, source, nelems, pe, call, ctx, false);
+}
+
+void oshmem_get(void *dest, const void *source, size_t nelems, int pe, const oshmem_call_t *call, shmem_ctx_t ctx)
+{
+    get(dest, source, nelems, pe, call, ctx, true);
+}
+
+void oshmem_get_nbi(void *dest, const void *source, size_t nelems, int pe, const oshmem_call_t *call, shmem_ctx_t ctx)
+{
+    get(dest, source, nelems, pe, call, ctx, false);
+}
+
+void oshmem_put_signal(void *dest, const void *source, size_t nelems, uint64_t *sig_addr, uint64_t signal, int sig_op,
+                       int pe, bool wait, const oshmem_call_t *call, shmem_ctx_t ctx)
+{
+    if (sig_op != SHMEM_SIGNAL_SET && sig_op != SHMEM_SIGNAL_ADD)
+        oshmem_fail(call, "sig_op is %d, which is neither SHMEM_SIGNAL_SET nor SHMEM_SIGNAL_ADD", sig_op);
+    oshmem_place_t place = oshmem_locate(sig_addr, sizeof signal, true, "sig_addr", call);
+    opal_rma_target_t *target = put(dest, source, nelems, pe, call, ctx, wait);
+    if (target && oshmem_mapped(place, oshmem_world_pe(pe, ctx, call), call))
+        opal_rma_flush(target, false); /* a store would pass the data */
+    atomic_thread_fence(memory_order_release);
+    if (sig_op == SHMEM_SIGNAL_SET)
+        oshmem_atomic(sig_addr, signal, 0, pe, OSHMEM_SET, false, sizeof signal, call, ctx);
+    else
+        oshmem_atomic(sig_addr, signal, 0, pe, OSHMEM_ADD, false, sizeof signal, call, ctx);
+}
+
+/* In bytes. Its multiples up to the last block fit an address. */
+static int64_t stride_bytes(ptrdiff_t stride, size_t nblocks, const oshmem_call_t *call)
+{
+    size_t length = oshmem_times(stride < 0 ? -(size_t)stride : (size_t)stride, call->size, call);
+    oshmem_times(length, nblocks, call);
+    return stride < 0 ? -(int64_t)length : (int64_t)length;
+}
+
+/* Beyond the specification, a stride may be negative, and the source's blocks may overlap. */
+void oshmem_strided(void *dest, const void *source, ptrdiff_t dst, ptrdiff_t sst, size_t bsize, size_t nblocks, int pe,
+                    int action, const oshmem_call_t *call, shmem_ctx_t ctx)
+{
+    bool putting = action == OPAL_RMA_PUT;
+    if (nblocks <= 1 || !bsize || (dst == sst && dst > 0 && (size_t)dst == bsize)) {
+        (putting ? oshmem_put : oshmem_get)(dest, source, oshmem_times(bsize, nblocks, call), pe, call, ctx);
+        return;
+    }
+    pe = oshmem_world_pe(pe, ctx, call);
+    size_t block = oshmem_times(bsize, call->size, call), total = oshmem_times(block, nblocks, call);
+    int64_t to_stride = stride_bytes(dst, nblocks, call), from_stride = stride_bytes(sst, nblocks, call);
+    if ((size_t)llabs(to_stride) < block)
+        oshmem_fail(call, "dst is %td, so blocks of %zu elements would overwrite each other", dst, bsize);
+    if (!(putting ? source : dest))
+        oshmem_fail(call, "%s is NULL", putting ? "source" : "dest");
+
+    int64_t remote_stride = putting ? to_stride : from_stride, reach = remote_stride * (int64_t)(nblocks - 1);
+    int64_t lowest = OPAL_MIN(reach, 0);
+    oshmem_place_t place = oshmem_locate(opal_displace(putting ? dest : source, lowest), (size_t)llabs(reach) + block,
+                                         putting, putting ? "dest" : "source", call);
+    place.offset += (size_t)-lowest;
+    char *mapped = oshmem_mapped(place, pe, call);
+    if (mapped) {
+        opal_copy_strided(putting ? mapped : dest, to_stride, putting ? source : mapped, from_stride, nblocks, block);
+        if (putting)
+            oshmem_nudge_pe(pe);
+        return;
+    }
+    opal_layout_t *layout = opal_layout_new(block);
+    opal_rma_access_t access = {.verb = {.action = (uint8_t)action, .fetches = !putting},
+                                .remote = {(char *)place.offset, total, layout, remote_stride}};
+    if (putting)
+        access.origin = (opal_cursor_t){(char *)source, total, layout, from_stride};
+    else
+        access.result = (opal_cursor_t){dest, total, layout, to_stride};
+    oshmem_check(opal_rma_perform(oshmem_target(place.region, pe), &access), call);
+    opal_layout_release(layout);
+}

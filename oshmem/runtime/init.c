@@ -1,0 +1,109 @@
+/* OpenSHMEM is one more user of ompi's instance, so it and MPI may start and end in any order. */
+#include "oshmem/runtime/runtime.h"
+
+#include "ompi/instance/instance.h"
+#include "orte/runtime/runtime.h"
+#include "oshmem/collective/collective.h"
+#include "oshmem/memory/heap.h"
+#include "oshmem/memory/image.h"
+
+#include <stdio.h>
+#include <unistd.h>
+
+oshmem_t oshmem;
+
+static pthread_mutex_t mutex = PTHREAD_MUTEX_INITIALIZER;
+static int depth;
+
+static void start(int requested, const oshmem_call_t *call)
+{
+    oshmem_settings_t settings = oshmem_read_settings(call);
+    oshmem_image_prepare(settings.share_globals);
+    oshmem_check(ompi_instance_retain(requested == SHMEM_THREAD_MULTIPLE ? MPI_THREAD_MULTIPLE : MPI_THREAD_SERIALIZED),
+                 call);
+    oshmem_check(orte_fence(), call); /* as in MPI_Init: a look-up must not find an earlier program of the same rank */
+    oshmem.generation++;
+    oshmem.debugging = settings.debug;
+    oshmem.thread_level = SHMEM_THREAD_SINGLE;
+    oshmem.my_pe = orte_process.rank;
+    oshmem_teams_start(orte_process.size);
+
+    uint64_t heap_size = settings.heap_size;
+    oshmem_agree(oshmem_world(), &heap_size, 1, MPI_MAX, call);
+    settings.heap_size = (size_t)heap_size;
+    oshmem_heap_start(oshmem_regions_start(settings.heap_size, call));
+    oshmem_teams_add_shared(oshmem_shares_node);
+    oshmem_contexts_start();
+    oshmem.n_pes = orte_process.size;
+    if (oshmem.my_pe == 0)
+        oshmem_show_settings(&settings);
+}
+
+int oshmem_init(int requested, const oshmem_call_t *call)
+{
+    if (requested < SHMEM_THREAD_SINGLE || requested > SHMEM_THREAD_MULTIPLE)
+        oshmem_fail(call, "requested is %d, which is not a thread level", requested);
+    pthread_mutex_lock(&mutex);
+    if (depth++ == 0)
+        start(requested, call);
+    uint64_t level = (uint64_t)OPAL_MAX(requested, oshmem.thread_level);
+    oshmem_agree(oshmem_world(), &level, 1, MPI_MAX, call);
+    oshmem.thread_level = (int)level;
+    pthread_mutex_unlock(&mutex);
+    return (int)level;
+}
+
+static void stop(const oshmem_call_t *call)
+{
+    fflush(stdout); /* a PE that fails after this may end the job */
+    oshmem_check(orte_fence(), call);
+    oshmem.n_pes = 0;
+    oshmem_contexts_stop();
+    oshmem_active_sets_stop();
+    oshmem_teams_stop();
+    oshmem_heap_stop();
+    oshmem_regions_stop();
+    ompi_instance_release();
+}
+
+void oshmem_finalize(const oshmem_call_t *call)
+{
+    oshmem_barrier(SHMEM_TEAM_WORLD, call);
+    pthread_mutex_lock(&mutex);
+    if (--depth == 0)
+        stop(call);
+    pthread_mutex_unlock(&mutex);
+}
+
+static struct {
+    const oshmem_call_t *call;
+    pid_t pid; /* a forked child is no PE */
+} until_exit;
+
+/* A PE that fails must not wait for the others. */
+static void finalize_at_exit(int status, void *unused OPAL_UNUSED)
+{
+    while (status == 0 && oshmem.n_pes && getpid() == until_exit.pid)
+        oshmem_finalize(until_exit.call);
+}
+
+#if !OPAL_HAVE_ON_EXIT
+static void finalize_whatever_the_status(void)
+{
+    finalize_at_exit(0, NULL);
+}
+#endif
+
+void oshmem_init_until_exit(const oshmem_call_t *call)
+{
+    if (until_exit.call && oshmem.n_pes)
+        return;
+    oshmem_init(SHMEM_THREAD_SINGLE, call);
+    until_exit.call = call;
+    until_exit.pid = getpid();
+#if OPAL_HAVE_ON_EXIT
+    on_exit(finalize_at_exit, NULL);
+#else
+    atexit(finalize_whatever_the_status);
+#endif
+}
