@@ -1,6 +1,7 @@
 """What a test of the commands gets: an installation to try, and a directory of its own."""
 import functools
 import os
+import re
 import signal
 import subprocess
 import time
@@ -83,6 +84,18 @@ class Opaline:
         path.write_bytes(content if isinstance(content, bytes) else content.encode())
         path.chmod(mode)
         return path
+
+    def functions(self):
+        """The names of all the MPI functions."""
+        return sorted(set(re.findall(r"\bP(MPI_\w+)\(", (self.prefix / "include/mpi.h").read_text())))
+
+    def widths(self, source):
+        """The compiler's flags for each build of a C file, by a suffix for its name; see widths.h."""
+        if '"widths.h"' not in source.read_text():
+            return {"": ""}
+        renames = "".join(f"#define {name[:-2]} {name}\n" for name in self.functions() if name.endswith("_c"))
+        header = self.write(f"{source.parent.name}-{source.stem}-wide.h", f"#include <mpi.h>\n{renames}")
+        return {"": "", "_c": f"-DTEST_WIDE -include {header}"}
 
     def compile(self, *sources, flags="", output=None, wrapper="mpicc"):
         """Sources are relative to the top of the tree. The program is as sanitized as the library."""
