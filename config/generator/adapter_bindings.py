@@ -103,7 +103,7 @@ class Translation:
         if p.direction == "inout":  # no call reads the error, and it may hold anything
             self.scalars.append(f"{name}_value.MPI_ERROR = ABI_UNSET;")
         if p.direction != "in":
-            self.results += [f"if ({name})", f"    abi_status_out({name}, {name}_given);"]
+            self.results += [f"if ({name})", f"    abi_status_out(&{name}_value, {name}_given);"]
         return f"{'const ' * (p.direction == 'in')}abi_status_t *{name}_given"
 
     def shorter_string(self, p: Parameter) -> str:

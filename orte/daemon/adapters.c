@@ -130,20 +130,35 @@ static program_t inspect(const char *path)
     return answer;
 }
 
-/* After the user's own modules, which may be tools that want to see the names as the program has them. */
-static void add_audit_module(opal_strings_t *environment, const char *module)
+/* Appends to a list in a variable, whose name comes with its equals sign. */
+static void append(opal_strings_t *environment, const char *name, const char *separator, const char *item)
 {
     for (size_t i = 0; i < environment->count; i++) {
         char *entry = environment->items[i];
-        if (!strncmp(entry, "LD_AUDIT=", 9)) {
-            if (!strstr(entry, module)) {
-                environment->items[i] = opal_format("%s%s%s", entry, entry[9] ? ":" : "", module);
+        if (!strncmp(entry, name, strlen(name))) {
+            if (!strstr(entry, item)) {
+                environment->items[i] = opal_format("%s%s%s", entry, entry[strlen(name)] ? separator : "", item);
                 free(entry);
             }
             return;
         }
     }
-    opal_strings_take(environment, opal_format("LD_AUDIT=%s", module));
+    opal_strings_take(environment, opal_format("%s%s", name, item));
+}
+
+static bool add_loader(opal_strings_t *environment)
+{
+    const char *directory = opal_directory(OPAL_PKGLIBDIR);
+    char *module = opal_format("%s/abi/opaline_loader.so", directory);
+    char *suppressions = opal_format("--suppressions=%s/abi/valgrind.supp", directory);
+    bool usable = OPAL_HAVE_ADAPTERS && !strchr(module, ':') && access(module, R_OK) == 0;
+    if (usable)
+        append(environment, "LD_AUDIT=", ":", module);
+    if (usable && !strpbrk(directory, " \t\n"))
+        append(environment, "VALGRIND_OPTS=", " ", suppressions);
+    free(module);
+    free(suppressions);
+    return usable;
 }
 
 int orte_adapters_prepare(const char *program_path, opal_strings_t *environment)
@@ -154,14 +169,7 @@ int orte_adapters_prepare(const char *program_path, opal_strings_t *environment)
             "\"%s\" has MPICH linked in statically, so each rank would be a job of its own; build it again "
             "with Opaline's wrappers, or give --mca abi_adapters false to run it so",
             program_path);
-    if (program == BEST_LEFT_ALONE)
-        return OPAL_SUCCESS;
-    char *module = opal_format("%s/abi/opaline_loader.so", opal_directory(OPAL_PKGLIBDIR));
-    bool usable = OPAL_HAVE_ADAPTERS && !strchr(module, ':') && access(module, R_OK) == 0;
-    if (usable)
-        add_audit_module(environment, module);
-    free(module);
-    if (!usable && program == NEEDS_OTHER_MPI)
+    if (program != BEST_LEFT_ALONE && !add_loader(environment) && program == NEEDS_OTHER_MPI)
         return opal_fail("\"%s\" was linked to another MPI, and this installation has no adapters; build the program "
                          "again with Opaline's wrappers, or install Opaline with shared libraries",
                          program_path);

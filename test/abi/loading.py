@@ -124,6 +124,27 @@ def test_native_programs_are_left_alone(opaline):
         assert "NEEDED" not in opaline.run("readelf -d", module).expect(0).out
 
 
+def test_a_library_with_much_thread_local_storage(opaline):
+    adapters(opaline)
+    text = '__thread char room[50000] __attribute__((tls_model("initial-exec"))); char *place(void) { return room; }'
+    library = opaline.directory / "libroom.so"
+    opaline.run("gcc -shared -fPIC", opaline.write("room.c", text), "-o", library).expect(0)
+    program = linked_to(opaline, "libmpi.so.12", flags=f"-Wl,--no-as-needed {library}")
+    assert sizes(opaline, program) == ["2", "2"]
+    assert sizes(opaline, "-x GLIBC_TUNABLES=glibc.rtld.optional_static_tls=9", program) == ["2", "2"]
+
+
+def test_sanitizers_and_valgrind_are_not_disturbed(opaline):
+    adapters(opaline)
+    source = opaline.write("plain.c", '#include <stdio.h>\nint main(int argc, char **argv) { puts(argv[1]); }')
+    for tool in "address", "leak":
+        opaline.run(f"gcc -w -fsanitize={tool} -o {tool}", source).expect(0)
+        assert sizes(opaline, f"./{tool} fine") == ["fine", "fine"]
+    if not shutil.which("valgrind"):
+        raise Skip("there is no valgrind")
+    assert sizes(opaline, "valgrind -q --error-exitcode=9 --leak-check=full echo fine") == ["fine", "fine"]
+
+
 def test_a_damaged_program_is_no_trouble(opaline):
     whole = linked_to(opaline, "libmpi.so.12").read_bytes()
     for length in 3, 64, 700, len(whole) // 2:

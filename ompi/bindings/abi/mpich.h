@@ -30,7 +30,9 @@ static inline uintptr_t abi_in(uintptr_t handle, ompi_kind_t kind)
     if (kind == OMPI_KIND_MESSAGE && number == ABI_MPI_MESSAGE_NULL)
         return (uintptr_t)MPI_MESSAGE_NULL;
     const abi_slot_t *slot = &abi_slots[number * ABI_HASH_MULTIPLIER >> (32 - ABI_HASH_BITS)];
-    return slot->foreign == number ? slot->native : number ^ ABI_MARK;
+    return (kind == OMPI_KIND_REQUEST ? OPAL_UNLIKELY(slot->foreign == number) : OPAL_LIKELY(slot->foreign == number))
+               ? slot->native
+               : number ^ ABI_MARK;
 }
 
 static inline uintptr_t abi_out(uintptr_t handle, ompi_kind_t kind)

@@ -1,68 +1,12 @@
-/*
- * A module for LD_AUDIT (rtld-audit(7)). Whenever the process asks for an MPI library, by any route, it gets the file
- * of that soname in this module's directory, or ends with a message. A search path would lose to the program's RPATH,
- * and a preloaded library would have to know the ABI beforehand.
- *
- * It runs in every process of a job. So it uses no C library, of which it would get a private copy.
- */
-#include <fcntl.h>
-#include <limits.h>
-#include <link.h>
-#include <stdbool.h>
-#include <stddef.h>
-#include <sys/syscall.h>
-#include <unistd.h>
+/* Whenever the process asks for an MPI library, it gets the file of that soname in our directory, or ends. */
+#include "ompi/bindings/abi/loader/loader.h"
 
-#define EXPORTED __attribute__((visibility("default")))
 #ifndef OMPI_ADAPTER_DIRECTORY /* for a module that LD_AUDIT does not name by its path */
 #define OMPI_ADAPTER_DIRECTORY "."
 #endif
 
 static char directory[PATH_MAX]; /* with the last slash */
 static char served[PATH_MAX];    /* the first library that the process got from us */
-
-static long call_system(long number, long a, long b, long c, long d)
-{
-#ifdef __x86_64__
-    register long fourth __asm__("r10") = d;
-    __asm__ volatile("syscall" : "+a"(number) : "D"(a), "S"(b), "d"(c), "r"(fourth) : "rcx", "r11", "memory");
-    return number;
-#else
-    return syscall(number, a, b, c, d);
-#endif
-}
-
-/* What follows `prefix` in `text`, or NULL. */
-static const char *after(const char *text, const char *prefix)
-{
-    for (; *prefix; text++, prefix++)
-        if (*text != *prefix)
-            return NULL;
-    return text;
-}
-
-static bool equal(const char *a, const char *b)
-{
-    const char *rest = after(a, b);
-    return rest && !*rest;
-}
-
-static const char *base_name(const char *path)
-{
-    const char *base = path;
-    for (; *path; path++)
-        base = *path == '/' ? path + 1 : base;
-    return base;
-}
-
-/* Writes `text` at `place` in a buffer of PATH_MAX, as far as it fits, and returns its end. */
-static char *put(char *buffer, char *place, const char *text)
-{
-    while (*text && place < buffer + PATH_MAX - 1)
-        *place++ = *text++;
-    *place = '\0';
-    return place;
-}
 
 static _Noreturn void refuse(const struct link_map *client, const char *what, const char *remedy)
 {
@@ -130,13 +74,9 @@ static bool exists(const char *path)
 /* Many programs list these bindings' libraries and never call them, so the symbols decide. */
 static void check_bindings(const struct link_map *client)
 {
-    ElfW(Addr) strings = 0, size = 0;
-    for (const ElfW(Dyn) *entry = client->l_ld; entry && entry->d_tag != DT_NULL; entry++) {
-        if (entry->d_tag == DT_STRTAB) /* relocated already on most processors */
-            strings = entry->d_un.d_ptr + (entry->d_un.d_ptr < client->l_addr ? client->l_addr : 0);
-        if (entry->d_tag == DT_STRSZ)
-            size = entry->d_un.d_val;
-    }
+    ElfW(Addr) strings = dynamic_entry(client, DT_STRTAB), size = dynamic_entry(client, DT_STRSZ);
+    if (strings && strings < client->l_addr) /* on most processors the loader has added that */
+        strings += client->l_addr;
     for (const char *name = (const char *)strings; strings && name < (const char *)strings + size; name++) {
         if (equal(name, "_ZN3MPI10COMM_WORLDE"))
             refuse(client, "the C++ bindings", ", which MPI-3 removed and Opaline lacks; port it to the C functions");
