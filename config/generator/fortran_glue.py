@@ -57,8 +57,8 @@ class Glue:
         prefix, name, sends = HANDLES[p.kind].prefix, p.name, p.name.startswith("send")
         if any(q.name == p.length for q in self.parameters):
             length = f"*{p.length}"
-        elif self.function.chapter == "topology":
-            length = f"ompi_f_degree(*comm, {str(sends).lower()})"
+        elif p.length in ("incoming", "outgoing"):
+            length = f"ompi_f_degree(*comm, {str(p.length == 'outgoing').lower()})"
         else:
             length = "sendbuf_ == C_IN_PLACE ? 0 : " * sends + "ompi_f_peer_count(*comm)"
         self.before += [f"ompi_f_handles_t {name}_;",
@@ -183,6 +183,8 @@ def mpif_c(api: Api) -> Iterator[str]:
         yield f"FORTRAN_NAMES({name}, {name.upper()});"
         if function.name in WITH_C_POINTER:
             yield f"FORTRAN_SYNONYM({name}, {name}_cptr);"
+        if function.form == "persistent":
+            yield f"EXTENSION_NAMES({name});"
         if shares_mpif_entry(function) and not is_from_mpi1(function):
             yield f"F08_SYNONYM({name});"
 

@@ -20,6 +20,8 @@ SENTINELS = {
     "STATUS_IGNORE": ("integer", "(MPI_STATUS_SIZE)"), "STATUSES_IGNORE": ("integer", "(MPI_STATUS_SIZE,1)"),
 }
 F08_SENTINELS = {**SENTINELS, "STATUS_IGNORE": ("type(MPI_Status)", ""), "STATUSES_IGNORE": ("type(MPI_Status)", "(1)")}
+# MPI-3.0 removed them, but old programs still compare with them. No datatype has one.
+REMOVED = {f"MPI_COMBINER_{name}_INTEGER": 121 + i for i, name in enumerate(("HVECTOR", "HINDEXED", "STRUCT"))}
 KEYWORDS = {"indx": "index"}  # where C's name is not Fortran's
 SHAPES = {"ranges": "(3,*)", "strings": "(*)", "string_lists": "(count,*)"}
 FUNCTION_TYPES = {"double": "double precision", "aint": "integer(MPI_ADDRESS_KIND)"}
@@ -41,7 +43,7 @@ def predefined_callbacks(api: Api) -> list[tuple[str, str]]:
 
 def old_style_constants(api: Api) -> Iterator[str]:
     """Valid in fixed and in free form, once indented."""
-    for c_type, name, value in named_constants(api):
+    for c_type, name, value in (*named_constants(api), *(("int", *item) for item in REMOVED.items())):
         yield "integer(MPI_OFFSET_KIND) " + name if c_type == "MPI_Offset" else f"integer {name}"
         yield f"parameter ({name}={value})"
     for name in ("MPI_SUBARRAYS_SUPPORTED", "MPI_ASYNC_PROTECTS_NONBLOCKING"):

@@ -1,7 +1,7 @@
 /* Converts Fortran's arguments to C's, and back. */
 #include "ompi/bindings/fortran/glue.h"
 
-#include "ompi/communicator/communicator.h"
+#include "ompi/topo/topo.h"
 
 /* A compiler aligns its own definition for its widest vectors, and the linker warns of a less aligned one. */
 #define DEFINE_INTEGERS(symbol, count) alignas(64) int symbol[count];
@@ -94,17 +94,5 @@ bool ompi_f_is_root(int comm, int root)
 int ompi_f_degree(int comm, bool outgoing)
 {
     const ompi_comm_t *found = find_comm(comm);
-    c_handle_t handle = F2C(Comm, comm);
-    int topology, in = 0, out = 0, weighted;
-    if (!found || c_Topo_test(handle, &topology) != MPI_SUCCESS)
-        return 0;
-    if (topology == C_DIST_GRAPH) {
-        c_Dist_graph_neighbors_count(handle, &in, &out, &weighted);
-        return outgoing ? out : in;
-    }
-    if (topology == C_GRAPH)
-        c_Graph_neighbors_count(handle, found->rank, &in);
-    else if (topology == C_CART)
-        c_Cartdim_get(handle, &in);
-    return topology == C_CART ? 2 * in : in;
+    return !found ? 0 : outgoing ? ompi_outdegree(found) : ompi_indegree(found);
 }

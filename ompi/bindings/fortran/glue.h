@@ -24,8 +24,10 @@ typedef void ompi_f_procedure_t(void);
     STRONG_NAME(pmpi_##name##_, pmpi_##synonym##_)
 #ifdef OMPI_FORTRAN_NATIVE
 #define F08_SYNONYM(name) FORTRAN_SYNONYM(name, name##_f08)
+#define EXTENSION_NAMES(name) _Static_assert(true, "")
 #else
 #define F08_SYNONYM(name) _Static_assert(true, "")
+#define EXTENSION_NAMES(name) WEAK_NAME(pmpi_##name##_, mpix_##name##_) /* as it was called before MPI-4 */
 #endif
 
 /* arguments.c */

@@ -3,6 +3,9 @@
 
 #include "opal/mca/base/mca.h"
 
+/* The release whose commands and parameters we follow. Scripts choose their options by it. */
+#define INFO_OPEN_MPI_VERSION "5.0.0"
+
 extern bool info_parsable;
 
 void info_show_version(void);

@@ -84,7 +84,7 @@ static int report(option_t option, char **values)
     } else if (option == VERSION && info_parsable) {
         info_show_version();
     } else if (option == VERSION) {
-        puts("Opaline v" OPALINE_VERSION);
+        puts("Opaline v" OPALINE_VERSION ", compatible with Open MPI v" INFO_OPEN_MPI_VERSION);
     } else if (option == HELP) {
         puts("Usage: ompi_info [OPTION...]\nShows Opaline's version, build, components and parameters.\n");
         for (int i = 0; i < OPTIONS; i++)

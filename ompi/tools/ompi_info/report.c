@@ -20,7 +20,8 @@ static void show(const char *label, const char *key, const char *value)
 void info_show_version(void)
 {
     show("Package", "package", "Opaline, compatible with Open MPI");
-    show("Opaline", "ompi:version:full", OPALINE_VERSION);
+    show("Opaline", "opaline:version:full", OPALINE_VERSION);
+    show("Compatible with Open MPI", "ompi:version:full", INFO_OPEN_MPI_VERSION);
     show("MPI API", "mpi-api:version:full", "5.0.0");
 }
 

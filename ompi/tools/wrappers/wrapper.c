@@ -14,16 +14,17 @@ typedef struct {
     const char *own_flags; /* for the compiler that we were built with alone */
 } wrapper_t;
 
-#define FORTRAN "Fortran", OPAL_BUILT_FC, "OMPI_FC", "OMPI_FCFLAGS", "-lopaline-fortran -lmpi", OPAL_BUILT_FC_LENIENT
+#define FORTRAN(variable)                                                                                              \
+    "Fortran", OPAL_BUILT_FC, variable, "OMPI_FCFLAGS", "-lopaline-fortran -lmpi", OPAL_BUILT_FC_LENIENT
 
 static const wrapper_t wrappers[] = {
     {"mpicc", "C", OPAL_BUILT_CC, "OMPI_CC", "OMPI_CFLAGS", "-lmpi", ""},
     {"mpicxx", "C++", OPAL_BUILT_CXX, "OMPI_CXX", "OMPI_CXXFLAGS", "-lmpi", ""},
     {"mpic++", "C++", OPAL_BUILT_CXX, "OMPI_CXX", "OMPI_CXXFLAGS", "-lmpi", ""},
     {"mpiCC", "C++", OPAL_BUILT_CXX, "OMPI_CXX", "OMPI_CXXFLAGS", "-lmpi", ""},
-    {"mpifort", FORTRAN},
-    {"mpif90", FORTRAN},
-    {"mpif77", FORTRAN},
+    {"mpifort", FORTRAN("OMPI_FC")},
+    {"mpif90", FORTRAN("OMPI_FC")},
+    {"mpif77", FORTRAN("OMPI_F77")},
     {"oshcc", "C", OPAL_BUILT_CC, "OMPI_CC", "OMPI_CFLAGS", "-loshmem -lmpi", ""},
     {"oshcxx", "C++", OPAL_BUILT_CXX, "OMPI_CXX", "OMPI_CXXFLAGS", "-loshmem -lmpi", ""},
     {"oshc++", "C++", OPAL_BUILT_CXX, "OMPI_CXX", "OMPI_CXXFLAGS", "-loshmem -lmpi", ""},
@@ -49,10 +50,17 @@ static void add_words(opal_strings_t *words, const char *variable, const char *f
     opal_strings_split(words, text && text[strspn(text, " \t")] ? text : fallback, " \t\n");
 }
 
+/* mpif77 follows OMPI_FC too. */
+static const char *compiler_variable(const wrapper_t *wrapper)
+{
+    const char *own = wrapper->compiler_variable;
+    return !strcmp(own, "OMPI_F77") && !getenv(own) ? "OMPI_FC" : own;
+}
+
 static flags_t flags_of(const wrapper_t *wrapper)
 {
     flags_t flags = {0};
-    add_words(&flags.compiler, wrapper->compiler_variable, wrapper->compiler);
+    add_words(&flags.compiler, compiler_variable(wrapper), wrapper->compiler);
     opal_strings_take(&flags.compile, opal_format("-I%s", opal_directory(OPAL_INCDIR)));
     add_words(&flags.compile, "OMPI_CPPFLAGS", "");
     add_words(&flags.compile, wrapper->flags_variable, "");
@@ -131,7 +139,7 @@ int main(int argc, char **argv)
     bool showing = false, linking = true, has_input = false;
     flags = flags_of(wrapper);
     append(&command, &flags.compiler);
-    if (!getenv(wrapper->compiler_variable)) /* first, so that the user's own flags can undo them */
+    if (!getenv(compiler_variable(wrapper))) /* first, so that the user's own flags can undo them */
         add_words(&command, NULL, wrapper->own_flags);
     size_t own_words = command.count;
     for (int i = 1; i < argc; i++) {
@@ -157,6 +165,6 @@ int main(int argc, char **argv)
         return show(&command, "");
     execvp(command.items[0], command.items);
     fprintf(stderr, "%s: cannot run the %s compiler \"%s\": %s; install it, or name another in %s\n", wrapper->name,
-            wrapper->language, command.items[0], strerror(errno), wrapper->compiler_variable);
+            wrapper->language, command.items[0], strerror(errno), compiler_variable(wrapper));
     return 127;
 }

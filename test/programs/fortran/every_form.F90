@@ -1,4 +1,5 @@
 ! What all three forms must do. FORM is 1 for mpif.h, 2 for the module mpi and 3 for mpi_f08.
+! FOR_openmpi and FOR_mpich leave out what Debian's releases of those do not declare.
 #if FORM == 3
 #define HANDLE(name) type(name)
 #define STATUS(name) type(MPI_Status) :: name
@@ -110,7 +111,9 @@ contains
         call MPI_Bcast(MPI_BOTTOM, 1, absolute, 1, MPI_COMM_WORLD, e)
         call MPI_Type_free(absolute, e)
         CHECK(total == 6 .and. absolute == MPI_DATATYPE_NULL)
+#ifndef FOR_mpich
         CHECK(MPI_Aint_diff(MPI_Aint_add(address(1), 8_MPI_ADDRESS_KIND), address(1)) == 8)
+#endif
         values = rank
         ones = 1
         places = [(4 * i, i = 0, ranks - 1)]
@@ -130,9 +133,13 @@ contains
         text = 'xxxxxxxx'
         call MPI_Info_get(info, 'other', 8, text, found, e)
         CHECK(.not. found .and. text == 'xxxxxxxx')
-        length = 3
+        call MPI_Info_get(info, 'key', 3, text, found, e)
+        CHECK(found .and. text == 'a b')
+#ifndef FOR_openmpi
+        length = 4
         call MPI_Info_get_string(info, 'key', length, text, found, e)
         CHECK(found .and. length == 5 .and. text == 'a b')
+#endif
         call MPI_Info_get_nthkey(info, 0, text(1:2), e)
         CHECK(text == 'keb')
         call MPI_Info_free(info, e)

@@ -1,0 +1,43 @@
+/* The dialect of MPICH's mpif.h; see ../dialect.h. */
+#ifndef OMPI_BINDINGS_FORTRAN_FOREIGN_MPICH_H
+#define OMPI_BINDINGS_FORTRAN_FOREIGN_MPICH_H
+
+#include "ompi/bindings/fortran/foreign/adapter.h"
+
+#include "ompi/bindings/abi/generated_mpich.h"
+
+typedef int c_handle_t;
+#define F2C(kind, handle) (handle)
+#define C2F(kind, handle) (handle)
+/* Profilers built for MPICH wrap only the C functions, and expect to see Fortran's calls there. */
+#define C_SYMBOL(name) __asm__("MPI_" #name)
+
+#define SENTINEL_BLOCKS(BLOCK)                                                                                         \
+    BLOCK(mpipriv1_, 2 + STATUS_INTEGERS)                                                                              \
+    BLOCK(mpipriv2_, STATUS_INTEGERS + 1)                                                                              \
+    BLOCK(mpifcmb5_, 1)                                                                                                \
+    BLOCK(mpifcmb9_, 1)                                                                                                \
+    BLOCK(mpifcmba_, 1)
+#define F_BOTTOM (&mpipriv1_[0])
+#define F_IN_PLACE (&mpipriv1_[1])
+#define F_STATUS_IGNORE (&mpipriv1_[2])
+#define F_STATUSES_IGNORE (&mpipriv2_[0])
+#define F_ERRCODES_IGNORE (&mpipriv2_[STATUS_INTEGERS])
+#define F_UNWEIGHTED mpifcmb5_
+#define F_WEIGHTS_EMPTY mpifcmb9_
+#define F_AUTOMATIC mpifcmba_
+#define CHARACTER_BLOCKS(BLOCK) BLOCK(mpiprivc_, 2)
+#define F_ARGVS_NULL (&mpiprivc_[0])
+#define F_ARGV_NULL (&mpiprivc_[1])
+
+#define C_AUTOMATIC ((void *)ABI_MPI_BUFFER_AUTOMATIC)
+#define C_UNWEIGHTED MPI_UNWEIGHTED /* variables of the adapter, which hold our own values */
+#define C_WEIGHTS_EMPTY MPI_WEIGHTS_EMPTY
+
+/* A predefined key is one more in Fortran than in C. */
+#define IS_PREDEFINED_KEY(key)                                                                                         \
+    (((key) > ABI_MPI_TAG_UB && (key) <= ABI_MPI_APPNUM + 1) ||                                                        \
+     ((key) > ABI_MPI_WIN_BASE && (key) <= ABI_MPI_WIN_MODEL + 1))
+#define C_KEY(key) ((key)-IS_PREDEFINED_KEY(key))
+
+#endif

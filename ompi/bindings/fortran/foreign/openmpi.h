@@ -1,0 +1,42 @@
+/* The dialect of Open MPI's mpif.h; see ../dialect.h. */
+#ifndef OMPI_BINDINGS_FORTRAN_FOREIGN_OPENMPI_H
+#define OMPI_BINDINGS_FORTRAN_FOREIGN_OPENMPI_H
+
+#include "ompi/bindings/fortran/foreign/adapter.h"
+
+#include "ompi/bindings/abi/generated_openmpi.h"
+
+typedef uintptr_t c_handle_t;
+#define F2C(kind, handle) c_##kind##_f2c(handle)
+#define C2F(kind, handle) c_##kind##_c2f(handle)
+#define C_SYMBOL(name) __asm__("PMPI_" #name)
+
+#define SENTINEL_BLOCKS(BLOCK)                                                                                         \
+    BLOCK(mpi_fortran_bottom_, 1)                                                                                      \
+    BLOCK(mpi_fortran_in_place_, 1)                                                                                    \
+    BLOCK(mpi_fortran_buffer_automatic_, 1)                                                                            \
+    BLOCK(mpi_fortran_unweighted_, 1)                                                                                  \
+    BLOCK(mpi_fortran_weights_empty_, 1)                                                                               \
+    BLOCK(mpi_fortran_errcodes_ignore_, 1)                                                                             \
+    BLOCK(mpi_fortran_status_ignore_, STATUS_INTEGERS)                                                                 \
+    BLOCK(mpi_fortran_statuses_ignore_, STATUS_INTEGERS)
+#define F_BOTTOM mpi_fortran_bottom_
+#define F_IN_PLACE mpi_fortran_in_place_
+#define F_AUTOMATIC mpi_fortran_buffer_automatic_
+#define F_UNWEIGHTED mpi_fortran_unweighted_
+#define F_WEIGHTS_EMPTY mpi_fortran_weights_empty_
+#define F_ERRCODES_IGNORE mpi_fortran_errcodes_ignore_
+#define F_STATUS_IGNORE mpi_fortran_status_ignore_
+#define F_STATUSES_IGNORE mpi_fortran_statuses_ignore_
+#define CHARACTER_BLOCKS(BLOCK) BLOCK(mpi_fortran_argv_null_, 1) BLOCK(mpi_fortran_argvs_null_, 1)
+#define F_ARGV_NULL mpi_fortran_argv_null_
+#define F_ARGVS_NULL mpi_fortran_argvs_null_
+
+#define C_AUTOMATIC MPI_BUFFER_AUTOMATIC /* it has none of its own, so ours passes through */
+#define C_UNWEIGHTED ((int *)ABI_MPI_UNWEIGHTED)
+#define C_WEIGHTS_EMPTY ((int *)ABI_MPI_WEIGHTS_EMPTY)
+
+#define C_KEY(key) (key)
+#define IS_PREDEFINED_KEY(key) ((key) >= ABI_MPI_TAG_UB && (key) <= ABI_MPI_WIN_MODEL)
+
+#endif
