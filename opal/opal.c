@@ -13,13 +13,14 @@ static const mca_param_t params[] = {
                .help = "The widest instructions that packing and reductions may use, if the processor has them"),
     MCA_BOOL("membarrier", &config.membarrier, "true", .level = 8,
              .help = "Use the kernel's membarrier call, which spares senders a fence and callers an atomic lock"),
-    MCA_INT("spin_time", &opal_wait_config.spin_us, "20", .max = 1000000000, .level = 5,
+    MCA_INT("spin_time", &opal_wait_config.spin_us, "20", .max = 1000000000, .live = true, .level = 5,
             .help = "Microseconds that a waiting rank spins before it yields; a crowded node never spins"),
-    MCA_INT("yield_time", &opal_wait_config.yield_us, "2000", .max = 1000000000, .level = 5,
+    MCA_INT("yield_time", &opal_wait_config.yield_us, "2000", .max = 1000000000, .live = true, .level = 5,
             .help = "Microseconds that a waiting rank yields before it sleeps"),
     {0},
 };
-MCA_FRAMEWORK(opal, .help = "Portability and waiting", .params = params);
+MCA_FRAMEWORK(opal, .help = "Portability and waiting", .params = params, .counters = opal_wait_counters,
+              .events = opal_wait_events);
 
 int opal_start(void)
 {

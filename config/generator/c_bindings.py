@@ -36,6 +36,7 @@ class Binding:
         self.parameters = function.visible
         self.owner = next((p for p in self.parameters if p.kind in WITH_ERROR_HANDLERS and p.direction != "out"
                            and not p.is_array), None)
+        self.lenient = function.chapter == "tool"  # nothing is checked, and any output may be NULL
         self.variables: list[str] = []
         self.checks: list[str] = []
         self.results: list[str] = []
@@ -43,7 +44,7 @@ class Binding:
 
     def require(self, p: Parameter, valid: str, failure: str = "") -> None:
         """`failure` describes the error and gives its class, unless `valid` has done so into rc_."""
-        if "never" not in p.conditions:
+        if "never" not in p.conditions and not self.lenient:
             guard = "".join(f"{CONDITIONS[name]} && " for name in p.conditions if name != "large")
             self.checks.append(f"if (OPAL_UNLIKELY({guard}!({valid}))) {{")
             self.checks += [f"    rc_ = {failure};"] * bool(failure) + ["    goto done;", "}"]
@@ -67,6 +68,7 @@ class Binding:
         self.variables.append(f"{handle.object_type} *{name}_ = NULL;")
         if p.direction != "in":
             self.require_pointer(p)
+            self.results += [f"if ({name})"] * self.lenient
             self.results.append(f"*{name} = {name}_ ? ({handle.c_type})ompi_handle_of({name}_) : {handle.null};")
         if p.direction != "out":
             value = name if p.direction == "in" else f"*{name}"
@@ -78,11 +80,14 @@ class Binding:
             valid = f"({name}_ && {name}_->committed)" if p.kind == "type" else f"{name}_"
             self.require(p, valid + (f" || {value} == {handle.null}" if p.nullable else ""),
                          f'ompi_bad_handle({handle.tag}, "{name}", -1, (uintptr_t){value})')
-        return f"{name}_" if p.direction == "in" else f"&{name}_"
+        return f"{name}_" if p.direction == "in" else f"{name} ? &{name}_ : NULL" if self.lenient else f"&{name}_"
 
     def handle_array(self, p: Parameter) -> str:
         handle, name, length = HANDLES[p.kind], p.name, self.length(p)
         self.require_pointer(p)
+        if self.lenient:  # the length is an argument that the call changes
+            self.variables += [f"int {name}_size_ = {length} ? *{length} : 0;"]
+            length = f"{name}_size_"
         self.variables.append(f"{handle.object_type} *{name}_room[OMPI_HANDLES_ON_STACK], **{name}_ = {name}_room;")
         self.cleanups += [f"if ({name}_ != {name}_room)", f"    free({name}_);"]
         guard = " && ".join(CONDITIONS[c] for c in p.conditions) or "true"
@@ -100,7 +105,7 @@ class Binding:
         self.checks[first:] = [f"    {line}" for line in self.checks[first:]] + ["}"]
         if p.direction != "in":
             unset = f"{name}[i_]" if p.direction == "out" else handle.null
-            self.results += [f"for (int64_t i_ = 0; i_ < {length}; i_++)",
+            self.results += [f"for (int64_t i_ = 0; {f'{name} && ' * self.lenient}i_ < {length}; i_++)",
                              f"    {name}[i_] = {name}_[i_] ? ({handle.c_type})ompi_handle_of({name}_[i_]) : {unset};"]
         return f"{name}_"
 

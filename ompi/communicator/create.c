@@ -116,7 +116,7 @@ static ompi_group_t *group_of_color(const ompi_group_t *group, choice_t *choices
     opal_name_t *names = opal_alloc((size_t)size, sizeof *names);
     for (int i = 0; i < size; i++)
         names[i] = ompi_group_name(group, (int)choices[i].context);
-    return ompi_group_of_names(names, size);
+    return ompi_group_in_session(ompi_group_of_names(names, size), group->session);
 }
 
 /* The new communicators share no member, so they can share a context id. */

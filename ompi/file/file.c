@@ -160,7 +160,7 @@ int ompi_file_open(ompi_comm_t *comm, const char *filename, int amode, ompi_info
     pthread_mutex_init(&file->atomic_mutex, NULL);
     ompi_lane_init(&file->independent_lane);
     ompi_lane_init(&file->collective_lane);
-    ompi_view_create(&file->view, 0, bytes, bytes, "native");
+    ompi_view_create(&file->view, 0, bytes, bytes, "native", true);
     if ((rc = open_everywhere(file, info)) == MPI_SUCCESS)
         *fh = file;
     else

@@ -125,7 +125,7 @@ int ompi_file_set_view(ompi_file_t *fh, MPI_Offset disp, ompi_datatype_t *etype,
     ompi_file_drain(fh);
     int rc = find_displacement(fh, &disp);
     if (!rc && !(rc = check_view_type("etype", etype)) && !(rc = check_view_type("filetype", filetype)))
-        rc = ompi_view_create(&view, disp, etype, filetype, datarep);
+        rc = ompi_view_create(&view, disp, etype, filetype, datarep, !(fh->amode & MPI_MODE_RDONLY));
     if ((rc = ompi_file_agree(fh->comm, rc, rc ? 0 : (int64_t)opal_hash_string(view.datarep->name), "datarep"))) {
         ompi_view_destroy(&view);
         return rc;

@@ -37,22 +37,24 @@ static survey_t survey(const opal_layout_t *layout)
     return all;
 }
 
-static int check_tile(const ompi_view_t *view, survey_t found)
+static int check_tile(const ompi_view_t *view, survey_t found, bool writable)
 {
     const ompi_shape_t *shape = &view->tile->shape;
     if (view->etype_size == 0 ? shape->size != 0 : shape->size % view->etype_size != 0)
         return ompi_fail(MPI_ERR_TYPE, "filetype has %" PRId64 " bytes, which is not a multiple of etype's %" PRId64,
                          shape->size, view->etype_size);
     if (shape->size && (shape->true_lb < -view->displacement || ompi_extent(view->tile) < 0))
-        return ompi_fail(MPI_ERR_TYPE, "filetype has a negative %s", shape->true_lb < 0 ? "displacement" : "extent");
+        return ompi_fail(MPI_ERR_IO, "filetype has a negative %s", shape->true_lb < 0 ? "displacement" : "extent");
     if (found.descends)
-        return ompi_fail(MPI_ERR_TYPE, "the displacements of filetype decrease; sort them, and reorder the data with "
-                                       "the datatype of the buffer");
+        return ompi_fail(MPI_ERR_IO, "the displacements of filetype decrease; sort them, and reorder the data with "
+                                     "the datatype of the buffer");
+    if (found.overlaps && writable)
+        return ompi_fail(MPI_ERR_IO, "parts of filetype overlap, which only MPI_MODE_RDONLY allows");
     return MPI_SUCCESS;
 }
 
 int ompi_view_create(ompi_view_t *view, int64_t displacement, ompi_datatype_t *etype, ompi_datatype_t *filetype,
-                     const char *datarep)
+                     const char *datarep, bool writable)
 {
     *view = (ompi_view_t){displacement, ompi_retain(etype), ompi_retain(filetype), .datarep = NULL};
     if (displacement < 0)
@@ -65,7 +67,7 @@ int ompi_view_create(ompi_view_t *view, int64_t displacement, ompi_datatype_t *e
     view->pieces = found.pieces;
     view->overlaps = found.overlaps;
     view->alignment = found.alignment | (uint64_t)displacement | (uint64_t)ompi_extent(view->tile);
-    rc = check_tile(view, found);
+    rc = check_tile(view, found, writable);
     view->etype_size = OPAL_MAX(view->etype_size, 1);
     return rc;
 }

@@ -29,7 +29,7 @@ typedef struct {
 } ompi_range_t;
 
 int ompi_view_create(ompi_view_t *view, int64_t displacement, ompi_datatype_t *etype, ompi_datatype_t *filetype,
-                     const char *datarep);
+                     const char *datarep, bool writable);
 /* Also for one that is zeroed or whose creation failed. */
 void ompi_view_destroy(ompi_view_t *view);
 

@@ -154,7 +154,7 @@ static ompi_group_t *combine(const ompi_group_t *head, const ompi_group_t *tail,
     for (int rank = 0; rank < tail->size; rank++)
         if ((ompi_group_find(filter, ompi_group_name(tail, rank)) != MPI_UNDEFINED) == present)
             names[size++] = ompi_group_name(tail, rank);
-    return ompi_group_of_names(names, size);
+    return ompi_group_in_session(ompi_group_of_names(names, size), OPAL_MAX(head->session, tail->session));
 }
 
 ompi_group_t *ompi_group_join(const ompi_group_t *first, const ompi_group_t *second)
@@ -214,7 +214,8 @@ static int pick(ompi_group_t *group, int n, const int *ranks, int ranges[][3], b
     }
     free(picked);
     if (rc == MPI_SUCCESS)
-        *newgroup = ompi_group_of_names(opal_realloc(names, (size_t)size, sizeof *names), size);
+        *newgroup = ompi_group_in_session(ompi_group_of_names(opal_realloc(names, (size_t)size, sizeof *names), size),
+                                          group->session);
     else
         free(names);
     return rc;

@@ -8,7 +8,8 @@
 struct ompi_group {
     ompi_object_t object;
     int size;
-    int rank; /* of this process, or MPI_UNDEFINED */
+    int rank;         /* of this process, or MPI_UNDEFINED */
+    uint64_t session; /* the serial number of the one that it stems from, or 0 */
     opal_name_t first;
     int64_t stride;
     opal_name_t *names;           /* NULL for a range */
@@ -18,6 +19,14 @@ struct ompi_group {
 static inline opal_name_t ompi_group_name(const ompi_group_t *group, int rank)
 {
     return group->names ? group->names[rank] : group->first + (uint64_t)(rank * group->stride);
+}
+
+/* For a group that has just been made. Returns it. */
+static inline ompi_group_t *ompi_group_in_session(ompi_group_t *group, uint64_t session)
+{
+    if (group->size)
+        group->session = session;
+    return group;
 }
 
 OPAL_API ompi_group_t *ompi_group_of_range(opal_name_t first, int64_t stride, int size);

@@ -8,7 +8,8 @@
 
 static pthread_mutex_t mutex = PTHREAD_MUTEX_INITIALIZER;
 static _Atomic int users;
-static atomic_bool threads;
+static atomic_bool threads, started;
+static const mca_layer_t *const layers[] = {&opal_layer, &orte_layer, &ompi_layer, NULL};
 
 #define LEVEL(name)                                                                                                    \
     {                                                                                                                  \
@@ -39,8 +40,6 @@ int ompi_thread_level_named(const char *name)
 /* Transports and components start once, and stay until the process exits. */
 static int start(void)
 {
-    static const mca_layer_t *const layers[] = {&opal_layer, &orte_layer, &ompi_layer, NULL};
-    static bool started;
     if (!started &&
         (orte_start(layers) != OPAL_SUCCESS || ompi_pml_select() != OPAL_SUCCESS || ompi_coll_select() != OPAL_SUCCESS))
         return MPI_ERR_OTHER;
@@ -83,4 +82,14 @@ int ompi_instance_check(void)
 bool ompi_instance_has_threads(void)
 {
     return threads;
+}
+
+bool ompi_instance_has_started(void)
+{
+    return started;
+}
+
+int ompi_instance_read_parameters(void)
+{
+    return mca_start(layers, !getenv("PMIX_NAMESPACE")); /* a launcher has given any advice */
 }

@@ -18,6 +18,10 @@ OPAL_API void ompi_instance_release(void);
 OPAL_API int ompi_instance_check(void);
 OPAL_API bool ompi_instance_has_threads(void);
 
+/* For tools, which may come first. The parameters are acted on once, when the instance first starts. */
+int ompi_instance_read_parameters(void);
+bool ompi_instance_has_started(void);
+
 /* The standard's name for a thread level, or NULL; and the reverse, or -1. */
 const char *ompi_thread_level_name(int level);
 int ompi_thread_level_named(const char *name);

@@ -1,20 +1,18 @@
 /* Sessions, and their process sets. */
-#include "ompi/instance/instance.h"
+#include "ompi/instance/session.h"
 
 #include "ompi/group/group.h"
 #include "ompi/info/info.h"
+#include "ompi/instance/instance.h"
 #include "opal/util/text.h"
+#include "orte/runtime/neighbours.h"
 #include "orte/runtime/runtime.h"
 
 #include <stdio.h>
 #include <strings.h>
 
-struct ompi_session {
-    ompi_owner_t owner;
-    int thread_level;
-};
-
-static const char *const psets[] = {"mpi://WORLD", "mpi://SELF"};
+static const char *const psets[] = {"mpi://WORLD", "mpi://SELF", "mpix://SHARED"};
+static _Atomic uint64_t serials;
 
 static int start(ompi_session_t *session, ompi_info_t *info, ompi_errhandler_t *errhandler)
 {
@@ -38,6 +36,7 @@ static void destroy(ompi_session_t **session)
 int ompi_session_init(ompi_info_t *info, ompi_errhandler_t *errhandler, ompi_session_t **session)
 {
     *session = ompi_object_new(sizeof **session, OMPI_KIND_SESSION);
+    (*session)->serial = ++serials;
     int rc = start(*session, info, errhandler);
     if (rc != MPI_SUCCESS) {
         ompi_blame_handler(errhandler, OMPI_KIND_SESSION, MPI_SESSION_NULL);
@@ -48,6 +47,7 @@ int ompi_session_init(ompi_info_t *info, ompi_errhandler_t *errhandler, ompi_ses
 
 int ompi_session_finalize(ompi_session_t **session)
 {
+    ompi_send_buffer_remove(&(*session)->send_buffer);
     destroy(session);
     ompi_instance_release();
     return MPI_SUCCESS;
@@ -78,14 +78,28 @@ int ompi_session_get_nth_pset(ompi_session_t *session OPAL_UNUSED, ompi_info_t *
     return MPI_SUCCESS;
 }
 
-int ompi_group_from_session_pset(ompi_session_t *session OPAL_UNUSED, const char *pset_name, ompi_group_t **newgroup)
+static ompi_group_t *group_of_node(void)
+{
+    int *ranks;
+    size_t count = orte_neighbours(&ranks);
+    opal_name_t *names = opal_alloc(count, sizeof *names);
+    for (size_t i = 0; i < count; i++)
+        names[i] = opal_name(opal_name_job(opal_self.name), (uint32_t)ranks[i]);
+    free(ranks);
+    return ompi_group_of_names(names, (int)count);
+}
+
+int ompi_group_from_session_pset(ompi_session_t *session, const char *pset_name, ompi_group_t **newgroup)
 {
     if (!strcasecmp(pset_name, psets[0]))
         *newgroup = ompi_group_of_range(opal_name(opal_name_job(opal_self.name), 0), 1, orte_process.size);
     else if (!strcasecmp(pset_name, psets[1]))
         *newgroup = ompi_group_of_range(opal_self.name, 1, 1);
+    else if (!strcasecmp(pset_name, psets[2]))
+        *newgroup = group_of_node();
     else
         return ompi_fail(MPI_ERR_ARG, "pset_name is \"%.100s\", which is not a process set", pset_name);
+    ompi_group_in_session(*newgroup, session->serial);
     return MPI_SUCCESS;
 }
 

@@ -2,6 +2,7 @@
 #include "ompi/message/buffered.h"
 
 #include "ompi/instance/instance.h"
+#include "ompi/instance/session.h"
 #include "ompi/mca/pml/pml.h"
 
 #include <inttypes.h>
@@ -13,6 +14,8 @@ struct ompi_send_buffer {
     opal_link_t flushes;
     uint64_t serials;
     _Atomic size_t block_count;
+    uint64_t session; /* if it is a session's; it is then in the list of those */
+    opal_link_t link;
 };
 
 typedef struct {
@@ -40,6 +43,19 @@ typedef struct {
 
 ompi_send_buffer_t *ompi_process_send_buffer;
 static pthread_mutex_t mutex = PTHREAD_MUTEX_INITIALIZER; /* taken after a channel's lock */
+
+static opal_link_t session_buffers = {&session_buffers, &session_buffers};
+
+/* Under the mutex. */
+static ompi_send_buffer_t *buffer_for(const ompi_comm_t *comm)
+{
+    if (comm->send_buffer)
+        return comm->send_buffer;
+    OPAL_LIST_FOREACH (link, &session_buffers)
+        if (OPAL_CONTAINER_OF(link, ompi_send_buffer_t, link)->session == comm->group->session)
+            return OPAL_CONTAINER_OF(link, ompi_send_buffer_t, link);
+    return ompi_process_send_buffer;
+}
 
 static bool find_room(ompi_send_buffer_t *buffer, block_t *block)
 {
@@ -96,13 +112,17 @@ static void block_sent(ompi_request_t *request)
 
 static int no_room(const ompi_comm_t *comm, size_t size)
 {
-    const ompi_send_buffer_t *buffer = comm->send_buffer ? comm->send_buffer : ompi_process_send_buffer;
+    pthread_mutex_lock(&mutex);
+    const ompi_send_buffer_t *buffer = buffer_for(comm);
+    int64_t capacity = buffer ? buffer->size : 0;
+    size_t messages = buffer ? buffer->block_count : 0;
+    pthread_mutex_unlock(&mutex);
     if (!buffer)
         return ompi_fail(MPI_ERR_BUFFER, "no buffer is attached for the message's %zu bytes; call MPI_Buffer_attach",
                          size);
     return ompi_fail(MPI_ERR_BUFFER,
                      "the attached buffer (%" PRId64 " bytes, with %zu messages in it) has no room for %zu bytes more",
-                     buffer->size, buffer->block_count, size);
+                     capacity, messages, size);
 }
 
 /* Under the channel's lock. */
@@ -113,7 +133,7 @@ static bool send_buffered(ompi_data_t data, int dest, int tag, ompi_comm_t *comm
     block_t *block = opal_alloc(1, sizeof *block);
     block->size = ompi_data_size(data);
     pthread_mutex_lock(&mutex);
-    ompi_send_buffer_t *buffer = comm->send_buffer ? comm->send_buffer : ompi_process_send_buffer;
+    ompi_send_buffer_t *buffer = buffer_for(comm);
     bool placed = buffer && find_room(buffer, block);
     pthread_mutex_unlock(&mutex);
     if (!placed) {
@@ -197,7 +217,7 @@ int ompi_bsend_init(const void *buf, int64_t count, ompi_datatype_t *datatype, i
     return MPI_SUCCESS;
 }
 
-static int attach(ompi_send_buffer_t **place, void *base, int64_t size)
+static int attach(ompi_send_buffer_t **place, uint64_t session, void *base, int64_t size)
 {
     if (ompi_instance_check())
         return MPI_ERR_OTHER;
@@ -212,6 +232,8 @@ static int attach(ompi_send_buffer_t **place, void *base, int64_t size)
     opal_list_init(&buffer->flushes);
     pthread_mutex_lock(&mutex);
     *place = buffer;
+    if ((buffer->session = session))
+        opal_list_append(&session_buffers, &buffer->link);
     pthread_mutex_unlock(&mutex);
     return MPI_SUCCESS;
 }
@@ -221,6 +243,8 @@ void ompi_send_buffer_remove(ompi_send_buffer_t **place)
     pthread_mutex_lock(&mutex);
     ompi_send_buffer_t *buffer = *place;
     *place = NULL;
+    if (buffer && buffer->session)
+        opal_list_remove(&buffer->link);
     pthread_mutex_unlock(&mutex);
     if (buffer)
         OPAL_WAIT_UNTIL(&opal_channels[0], buffer->block_count == 0);
@@ -273,7 +297,7 @@ static int flush_now(ompi_send_buffer_t *const *place)
 
 int ompi_buffer_attach(void *buffer, int64_t size)
 {
-    return attach(&ompi_process_send_buffer, buffer, size);
+    return attach(&ompi_process_send_buffer, 0, buffer, size);
 }
 
 int ompi_buffer_detach(void *buffer_addr, int64_t *size)
@@ -293,7 +317,7 @@ int ompi_buffer_iflush(ompi_request_t **request)
 
 int ompi_comm_attach_buffer(ompi_comm_t *comm, void *buffer, int64_t size)
 {
-    return attach(&comm->send_buffer, buffer, size);
+    return attach(&comm->send_buffer, 0, buffer, size);
 }
 
 int ompi_comm_detach_buffer(ompi_comm_t *comm, void *buffer_addr, int64_t *size)
@@ -309,4 +333,24 @@ int ompi_comm_flush_buffer(ompi_comm_t *comm)
 int ompi_comm_iflush_buffer(ompi_comm_t *comm, ompi_request_t **request)
 {
     return start_flush(&comm->send_buffer, request);
+}
+
+int ompi_session_attach_buffer(ompi_session_t *session, void *buffer, int64_t size)
+{
+    return attach(&session->send_buffer, session->serial, buffer, size);
+}
+
+int ompi_session_detach_buffer(ompi_session_t *session, void *buffer_addr, int64_t *size)
+{
+    return detach(&session->send_buffer, buffer_addr, size);
+}
+
+int ompi_session_flush_buffer(ompi_session_t *session)
+{
+    return flush_now(&session->send_buffer);
+}
+
+int ompi_session_iflush_buffer(ompi_session_t *session, ompi_request_t **request)
+{
+    return start_flush(&session->send_buffer, request);
 }

@@ -34,6 +34,15 @@ static struct {
     nfds_t watched;
 } dormitory = {.mutex = PTHREAD_MUTEX_INITIALIZER, .woken = PTHREAD_COND_INITIALIZER};
 
+static _Atomic uint64_t sleeps, slept_ns;
+
+const mca_counter_t opal_wait_counters[] = {
+    {"sleeps", MCA_COUNT, mca_read_word, (uintptr_t)&sleeps, "How often a waiting thread has gone to sleep"},
+    {"sleep_time", MCA_NANOSECONDS, mca_read_word, (uintptr_t)&slept_ns, "The seconds that it has slept"},
+    {0},
+};
+mca_event_t opal_wait_events[] = {{"wakeup", "A waiting thread has slept", .fields = "nanoseconds"}, {0}};
+
 int opal_wait_start(void)
 {
     for (int i = 0; i < OPAL_CHANNELS; i++) {
@@ -189,6 +198,7 @@ void opal_wait_rouse(opal_wait_t *wait)
 
 static void sleep_once(uint64_t wakeups)
 {
+    uint64_t start = opal_now();
     pthread_mutex_lock(&dormitory.mutex);
     while (dormitory.wakeups == wakeups && dormitory.polling)
         pthread_cond_wait(&dormitory.woken, &dormitory.mutex);
@@ -208,6 +218,10 @@ static void sleep_once(uint64_t wakeups)
         count_wakeup();
     }
     pthread_mutex_unlock(&dormitory.mutex);
+    uint64_t slept = opal_now() - start;
+    sleeps++;
+    slept_ns += slept;
+    MCA_RAISE(&opal_wait_events[0], (int64_t)slept);
 }
 
 static void restart(opal_wait_t *wait)

@@ -2,6 +2,7 @@
 #ifndef OPAL_PROGRESS_WAIT_H
 #define OPAL_PROGRESS_WAIT_H
 
+#include "opal/mca/base/measures.h"
 #include "opal/progress/bell.h"
 #include "opal/progress/channel.h"
 
@@ -18,6 +19,9 @@ typedef struct {
     enum { OPAL_WAIT_FRESH, OPAL_WAIT_SPINNING, OPAL_WAIT_YIELDING, OPAL_WAIT_DROWSY, OPAL_WAIT_WOKEN } stage;
     uint64_t mark; /* when the stage began; while drowsy, the count of wake-ups */
 } opal_wait_t;
+
+extern const mca_counter_t opal_wait_counters[];
+extern mca_event_t opal_wait_events[];
 
 int opal_wait_start(void);
 

@@ -6,7 +6,7 @@
 #ifndef OPAL_MCA_BASE_MCA_H
 #define OPAL_MCA_BASE_MCA_H
 
-#include "opal/util/base.h"
+#include "opal/mca/base/measures.h"
 
 /* Rises when a descriptor or a framework's interface changes. A plug-in of another version is refused. */
 enum { MCA_INTERFACE_VERSION = 1 };
@@ -23,6 +23,7 @@ typedef struct {
     int64_t min, max;    /* a max of 0 means the type's own */
     const char *choices; /* comma-separated; the storage gets the position */
     const char *alias;   /* another full name for it */
+    bool live;           /* read at each use, and free to differ between ranks, so a tool may change it at any time */
 } mca_param_t;
 
 #define MCA_PARAM_(kind, c_type, its_name, its_storage, its_preset, ...)                                               \
@@ -41,6 +42,8 @@ typedef struct {
     const char *name, *help;
     const mca_param_t *params; /* ends with an empty entry; may be NULL */
     bool has_components;
+    const mca_counter_t *counters; /* both as `params` */
+    mca_event_t *events;
 } mca_framework_t;
 
 typedef struct {
@@ -51,6 +54,8 @@ typedef struct {
     bool essential;    /* nothing works without it, so no selection leaves it out */
     const mca_param_t *params;
     const void *ops; /* the framework's header gives the type */
+    const mca_counter_t *counters;
+    mca_event_t *events;
 } mca_component_t;
 
 #define MCA_FRAMEWORK(its_name, ...)                                                                                   \
@@ -72,7 +77,8 @@ typedef struct {
     const mca_framework_t *framework;
     const mca_component_t *component; /* NULL for the framework's own */
     const char *value;                /* as it was written */
-    const char *source;               /* "default", "environment", "command line" or "file PATH:LINE" */
+    const char *source;               /* "default", "environment", "command line", "file PATH:LINE" or "MPI_T" */
+    char *own_value;                  /* the value, once it has been changed */
 } mca_variable_t;
 
 /* For launchers, before mca_start: a setting from the command line, which beats all others. */
@@ -89,6 +95,9 @@ enum { MCA_SELECTED_MAX = 16 };
 
 /* The components that the user's selection leaves in, by falling priority. Returns how many. */
 OPAL_API size_t mca_select(const char *framework, const mca_component_t *selected[MCA_SELECTED_MAX]);
+
+/* Changes a value, with the checks that a setting gets. The caller keeps other threads from the variable's text. */
+OPAL_API int mca_variable_set(const mca_variable_t *variable, const char *value, const char *source);
 
 /* Everything that is registered. Each returns NULL past the last. */
 OPAL_API const mca_framework_t *mca_framework_at(size_t index);

@@ -103,6 +103,20 @@ int mca_variable_register(const mca_framework_t *framework, const mca_component_
     return OPAL_SUCCESS;
 }
 
+int mca_variable_set(const mca_variable_t *constant, const char *value, const char *source)
+{
+    mca_variable_t *variable = (mca_variable_t *)constant, old = *variable;
+    variable->value = variable->own_value = opal_strdup(value);
+    variable->source = source;
+    int rc = *variable->param.name ? OPAL_SUCCESS : mca_selection_check(variable->framework, false);
+    if (rc == OPAL_SUCCESS)
+        rc = store(&variable->param, variable->value);
+    free(rc == OPAL_SUCCESS ? old.own_value : variable->own_value);
+    if (rc != OPAL_SUCCESS)
+        *variable = old;
+    return rc;
+}
+
 const mca_variable_t *mca_variable_at(size_t index)
 {
     return index < count ? variables[index] : NULL;

@@ -32,8 +32,8 @@ ob1_context_t *ob1_context_find(ob1_lane_t *lane, uint64_t id)
     if (!*place) {
         *place = opal_alloc(1, sizeof **place);
         (*place)->id = id;
-        ob1_queue_init(&(*place)->posted, false);
-        ob1_queue_init(&(*place)->unexpected, true);
+        ob1_queue_init(&(*place)->posted, false, &lane->posted_depth);
+        ob1_queue_init(&(*place)->unexpected, true, &lane->unexpected_depth);
         lane->context_count++;
     }
     return lane->latest = *place;

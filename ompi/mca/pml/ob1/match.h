@@ -26,6 +26,7 @@ typedef struct {
     size_t width, count;
     uint64_t next_order;
     int keys;
+    uint64_t *depth; /* of all the queues of its kind on the channel */
 } ob1_queue_t;
 
 static inline bool ob1_matches(int wanted_source, int wanted_tag, int source, int tag)
@@ -38,15 +39,16 @@ void ob1_queue_hash_entry(ob1_queue_t *queue, ob1_entry_t *entry);
 void ob1_queue_unhash_entry(ob1_queue_t *queue, ob1_entry_t *entry);
 ob1_entry_t *ob1_queue_search(ob1_queue_t *queue, int source, int tag);
 
-static inline void ob1_queue_init(ob1_queue_t *queue, bool of_messages)
+static inline void ob1_queue_init(ob1_queue_t *queue, bool of_messages, uint64_t *depth)
 {
-    *queue = (ob1_queue_t){.keys = of_messages ? OB1_KEYS : 1};
+    *queue = (ob1_queue_t){.keys = of_messages ? OB1_KEYS : 1, .depth = depth};
     opal_list_init(&queue->entries);
 }
 
 static inline void ob1_queue_append(ob1_queue_t *queue, ob1_entry_t *entry)
 {
     opal_list_append(&queue->entries, &entry->link);
+    ++*queue->depth;
     if (OPAL_UNLIKELY(queue->buckets))
         ob1_queue_hash_entry(queue, entry);
 }
@@ -54,6 +56,7 @@ static inline void ob1_queue_append(ob1_queue_t *queue, ob1_entry_t *entry)
 static inline void ob1_queue_remove(ob1_queue_t *queue, ob1_entry_t *entry)
 {
     opal_list_remove(&entry->link);
+    --*queue->depth;
     if (OPAL_UNLIKELY(queue->buckets))
         ob1_queue_unhash_entry(queue, entry);
 }

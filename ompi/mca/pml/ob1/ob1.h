@@ -46,12 +46,18 @@ typedef struct {
 typedef struct ob1_request ob1_request_t;
 typedef struct ob1_message ob1_message_t;
 
-/* One peer on one channel. */
 typedef struct {
+    uint64_t messages, bytes;
+} ob1_tally_t;
+
+/* One peer on one channel. */
+typedef struct ob1_peer {
     opal_endpoint_t *endpoint;
     int64_t credit;      /* what we may still send unasked */
     opal_link_t backlog; /* sends whose envelope, or pushed data, has not gone */
     size_t owed;         /* credit to return */
+    ob1_tally_t sent, arrived;
+    struct ob1_peer *next; /* in its lane */
 
     opal_task_t task;
     opal_link_t controls; /* short packets that found no room */
@@ -108,6 +114,8 @@ typedef struct {
     alignas(2 * OPAL_LINE) ob1_context_t *latest;
     ob1_request_t *free_requests; /* chained through `owner` */
     size_t unfinished;            /* sends under way and waiting control packets */
+    uint64_t posted_depth, unexpected_depth, unexpected_total;
+    ob1_peer_t *_Atomic peers; /* only grows, and is read under no lock */
     ob1_context_t **buckets;
     size_t bucket_count, context_count;
     opal_task_t mourner; /* scheduled once a peer has failed */
@@ -135,6 +143,18 @@ static inline uint64_t ob1_pair(uint64_t low, uint64_t high)
 static inline ob1_request_t *ob1_first(const opal_link_t *list)
 {
     return OPAL_CONTAINER_OF(list->next, ob1_request_t, entry.link);
+}
+
+/* measures.c */
+enum { OB1_EVENT_UNEXPECTED, OB1_EVENT_OFFERED };
+extern const mca_counter_t ob1_counters[];
+extern mca_event_t ob1_events[];
+
+static OPAL_ALWAYS_INLINE void ob1_tally(ob1_tally_t *tally, size_t bytes)
+{
+    tally->messages++;
+    __asm__(""); /* or the compiler makes vector code, which takes more instructions */
+    tally->bytes += bytes;
 }
 
 /* context.c */

@@ -86,6 +86,8 @@ ob1_peer_t *ob1_peer_create(opal_endpoint_t *endpoint)
     ob1_peer_t *peer = endpoint->pml_state = opal_alloc(1, sizeof *peer);
     peer->endpoint = endpoint;
     peer->credit = (int64_t)ob1_config.budget;
+    peer->next = ob1_lane(endpoint->channel)->peers;
+    ob1_lane(endpoint->channel)->peers = peer;
     peer->task.poll = poll_peer;
     opal_list_init(&peer->backlog);
     opal_list_init(&peer->controls);

@@ -81,6 +81,8 @@ static ob1_message_t *keep(ob1_context_t *context, ob1_peer_t *peer, uint64_t en
     message->offer = *offer;
     message->arrived = 0;
     ob1_queue_append(&context->unexpected, &message->entry);
+    ob1_lane(peer->endpoint->channel)->unexpected_total++;
+    MCA_RAISE(&ob1_events[OB1_EVENT_UNEXPECTED], message->entry.source, message->entry.tag, (int64_t)offer->size);
     return message;
 }
 
@@ -106,11 +108,13 @@ static OPAL_NOINLINE bool take_eager(opal_endpoint_t *from, uint64_t first, uint
 {
     ob1_context_t *context = context_of(from, first);
     ob1_request_t *request = match(context, second);
+    ob1_peer_t *peer = ob1_peer(from);
+    ob1_tally(&peer->arrived, length);
     if (OPAL_UNLIKELY(!request))
-        return keep_eager(context, ob1_peer(from), second, payload, length);
+        return keep_eager(context, peer, second, payload, length);
     opal_unpack(&request->data, 0, payload,
                 record_match(request, (int)(uint32_t)second, (int)(uint32_t)(second >> 32), length));
-    owe(ob1_peer(from), length + OB1_ENVELOPE_BYTES);
+    owe(peer, length + OB1_ENVELOPE_BYTES);
     return complete(request);
 }
 
@@ -128,6 +132,8 @@ bool ob1_on_eager(opal_endpoint_t *from, uint64_t first, uint64_t second, const 
                       length > request->data.size || peer->owed > ob1_config.budget / 4))
         return take_eager(from, first, second, payload, length);
     opal_list_remove(&request->entry.link);
+    --*context->posted.depth;
+    ob1_tally(&peer->arrived, length);
     peer->owed += length + OB1_ENVELOPE_BYTES;
     opal_copy_short(request->data.base, payload, record_match(request, source, tag, length));
     return complete(request);
@@ -142,6 +148,7 @@ bool ob1_on_offer(opal_endpoint_t *from, uint64_t first, uint64_t second, const 
     ob1_peer_t *peer = ob1_peer(from);
     ob1_context_t *context = context_of(from, first);
     ob1_request_t *request = match(context, second);
+    ob1_tally(&peer->arrived, offer.size);
     if (!request) {
         ob1_message_t *message = keep(context, peer, second, &offer);
         peer->pushed_message = offer.flags & OB1_PUSHED && offer.size ? message : NULL;
@@ -290,6 +297,7 @@ int ob1_irecv(void *buffer, int64_t count, ompi_datatype_t *type, int source, in
     receive->data.layout = NULL;
     receive->state = OB1_POSTED;
     opal_list_append(&context->posted.entries, &receive->entry.link);
+    ++*context->posted.depth;
     ompi_request_activate(*request = &receive->base);
     opal_unlock_by_bias(lock);
     return MPI_SUCCESS;

@@ -35,6 +35,7 @@ static OPAL_ALWAYS_INLINE bool send_at_once(const void *buffer, int64_t count, c
                                       opal_displace(buffer, type->shape.true_lb), size, OB1_EAGER)))
         return false;
     peer->credit -= (int64_t)(size + OB1_ENVELOPE_BYTES);
+    ob1_tally(&peer->sent, size);
     return true;
 }
 
@@ -132,6 +133,8 @@ static bool send_envelope(ob1_request_t *request)
         peer->credit -= (int64_t)(size + OB1_ENVELOPE_BYTES);
     else
         move_to(&peer->waiting, request);
+    if (!unasked)
+        MCA_RAISE(&ob1_events[OB1_EVENT_OFFERED], request->entry.source, request->entry.tag, (int64_t)size);
     return true;
 }
 
@@ -229,6 +232,7 @@ static void start(ompi_request_t *base)
         return;
     }
     ob1_peer_t *peer = request->peer = ob1_peer_of_rank(base->comm, request->entry.source);
+    ob1_tally(&peer->sent, request->data.size);
     request->state = OB1_QUEUED;
     opal_list_append(&peer->backlog, &request->entry.link);
     ob1_lane(base->channel)->unfinished++;

@@ -1,0 +1,8 @@
+#include "opal/mca/base/measures.h"
+
+void (*mca_event_hook)(const mca_event_t *event, const int64_t values[MCA_EVENT_FIELDS_MAX]);
+
+uint64_t mca_read_word(uintptr_t address)
+{
+    return mca_peek((const void *)address);
+}
