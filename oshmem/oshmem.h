@@ -24,7 +24,7 @@ typedef struct {
     alignas(OPAL_LINE) int n_pes; /* 0 unless initialized */
     int my_pe;
     char *heap;
-    _Atomic size_t heap_top; /* no block has ever ended above this offset */
+    _Atomic size_t heap_top; /* the end of the highest page that a block has ever had */
     _Atomic(char *) *heaps;  /* each PE's, once it is mapped here */
 
     int thread_level;    /* the highest that any PE has asked for */

@@ -93,7 +93,7 @@ static OPAL_ALWAYS_INLINE void serve(const request_t *request, char *old)
     if (request->piece_count)
         serve_scattered(request, old);
     else if (verb.action == OPAL_RMA_PUT)
-        opal_copy(memory, request->data, length);
+        opal_rma_copy(memory, request->data, length);
     else if (verb.action == OPAL_RMA_GET)
         opal_copy(old, memory, length);
     else

@@ -2,28 +2,6 @@
 
 #include "oshmem/access/atomic.h"
 
-/*
- * A word goes as one store. memcpy may store it twice, and the second would undo the work of a PE that had seen the
- * first and reset its flag.
- */
-static OPAL_ALWAYS_INLINE void copy(void *to, const void *from, size_t bytes)
-{
-    if (bytes == 8)
-        memcpy(to, from, 8);
-    else if (bytes > 16)
-        memmove(to, from, bytes);
-    else if (bytes == 4)
-        memcpy(to, from, 4);
-    else if (bytes == 1)
-        memcpy(to, from, 1);
-    else if (bytes == 2)
-        memcpy(to, from, 2);
-    else if (bytes == 16)
-        memmove(to, from, 16);
-    else
-        memmove(to, from, bytes);
-}
-
 /* Returns the target if the put went through opal/rma. */
 static OPAL_NOINLINE opal_rma_target_t *put_anywhere(void *dest, const void *source, size_t nelems, int pe,
                                                      const oshmem_call_t *call, shmem_ctx_t ctx, bool wait)
@@ -36,7 +14,7 @@ static OPAL_NOINLINE opal_rma_target_t *put_anywhere(void *dest, const void *sou
     oshmem_place_t place = oshmem_locate(dest, bytes, true, "dest", call);
     char *mapped = oshmem_mapped(place, pe, call);
     if (mapped) {
-        copy(mapped, source, bytes);
+        opal_rma_copy(mapped, source, bytes);
         oshmem_nudge_pe(pe);
         return NULL;
     }
@@ -56,7 +34,7 @@ static OPAL_NOINLINE void get_anywhere(void *dest, const void *source, size_t ne
     oshmem_place_t place = oshmem_locate(source, bytes, false, "source", call);
     const char *mapped = oshmem_mapped(place, pe, call);
     if (mapped)
-        copy(dest, mapped, bytes);
+        opal_rma_copy(dest, mapped, bytes);
     else
         oshmem_check(opal_rma_get(oshmem_target(place.region, pe), place.offset, dest, bytes, wait), call);
 }
@@ -79,7 +57,7 @@ static OPAL_ALWAYS_INLINE opal_rma_target_t *put(void *dest, const void *source,
     char *heap = direct_heap(dest, source, nelems, &bytes, pe, call, ctx);
     if (OPAL_UNLIKELY(!heap))
         return put_anywhere(dest, source, nelems, pe, call, ctx, wait);
-    copy(heap + oshmem_heap_offset(dest), source, bytes);
+    opal_rma_copy(heap + oshmem_heap_offset(dest), source, bytes);
     oshmem_nudge(heap);
     return NULL;
 }
@@ -90,7 +68,7 @@ static OPAL_ALWAYS_INLINE void get(void *dest, const void *source, size_t nelems
     size_t bytes;
     const char *heap = direct_heap(source, dest, nelems, &bytes, pe, call, ctx);
     if (OPAL_LIKELY(heap))
-        copy(dest, heap + oshmem_heap_offset(source), bytes);
+        opal_rma_copy(dest, heap + oshmem_heap_offset(source), bytes);
     else
         get_anywhere(dest, source, nelems, pe, call, ctx, wait);
 }

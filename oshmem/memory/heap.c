@@ -3,6 +3,7 @@
 #include "oshmem/access/order.h"
 #include "oshmem/collective/collective.h"
 
+#define PAGE (4 * OPAL_KIB)
 #define NOWHERE SIZE_MAX
 #define DISCARDED_MIN (64 * OPAL_MIB) /* a smaller block is likely to be used again soon */
 
@@ -128,7 +129,7 @@ static void *hand_over(size_t start, size_t size, const oshmem_call_t *call)
     if (start == NOWHERE)
         return NULL;
     if (start + padded(size) > oshmem.heap_top)
-        oshmem_regions_raise_heap(start + padded(size), call);
+        oshmem_regions_raise_heap(OPAL_ROUND_UP(start + size, PAGE), call);
     return oshmem.heap + start;
 }
 

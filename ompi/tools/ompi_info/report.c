@@ -23,6 +23,7 @@ void info_show_version(void)
     show("Opaline", "opaline:version:full", OPALINE_VERSION);
     show("Compatible with Open MPI", "ompi:version:full", INFO_OPEN_MPI_VERSION);
     show("MPI API", "mpi-api:version:full", "5.0.0");
+    show("OpenSHMEM API", "oshmem-api:version:full", "1.6");
 }
 
 void info_show_build(void)
