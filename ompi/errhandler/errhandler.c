@@ -145,5 +145,6 @@ static int call_errhandler(void *owner, int code, const char *call)
     }
 
 OWNER_FUNCTIONS(comm, Comm, OMPI_KIND_COMM, comm)
+OWNER_FUNCTIONS(win, Win, OMPI_KIND_WIN, win)
 OWNER_FUNCTIONS(session, Session, OMPI_KIND_SESSION, session)
 OWNER_FUNCTIONS(file, File, OMPI_KIND_FILE, ompi_file_owner(file))

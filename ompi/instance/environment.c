@@ -1,10 +1,9 @@
-/* Versions, clocks and memory. */
+/* Versions and clocks. */
 #include "ompi/info/info.h"
 #include "opal/mca/base/mca.h"
 #include "opal/util/system.h"
 #include "opal/util/text.h"
 
-#include <inttypes.h>
 #include <stdio.h>
 #include <unistd.h>
 
@@ -54,29 +53,6 @@ double ompi_wtick(void)
 /* The standard has the library do nothing: the call is there for profilers. */
 int ompi_pcontrol(int level OPAL_UNUSED)
 {
-    return MPI_SUCCESS;
-}
-
-int ompi_alloc_mem(MPI_Aint size, ompi_info_t *info, void *baseptr)
-{
-    char text[MPI_MAX_INFO_VAL + 1];
-    int64_t alignment = OPAL_LINE;
-    void *memory;
-    if (size < 0)
-        return ompi_fail(MPI_ERR_SIZE, "size is %" PRIdPTR ", and must not be negative", size);
-    if (ompi_info_value(info, "mpi_minimum_memory_alignment", text) &&
-        (!opal_parse_integer(text, false, &alignment) || alignment < 1 || (alignment & (alignment - 1))))
-        return ompi_fail(MPI_ERR_INFO_VALUE, "mpi_minimum_memory_alignment is \"%.100s\", which is not a power of two",
-                         text);
-    if (posix_memalign(&memory, (size_t)OPAL_MAX(alignment, OPAL_LINE), (size_t)OPAL_MAX(size, 1)) != 0)
-        return ompi_fail(MPI_ERR_NO_MEM, "size is %" PRIdPTR ", and so many bytes cannot be allocated", size);
-    memcpy(baseptr, &memory, sizeof memory);
-    return MPI_SUCCESS;
-}
-
-int ompi_free_mem(void *base)
-{
-    free(base);
     return MPI_SUCCESS;
 }
 

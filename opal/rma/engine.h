@@ -42,6 +42,12 @@ static inline size_t rma_origin_bytes(opal_rma_verb_t verb, size_t length)
     return verb.action == OPAL_RMA_COMPARE_SWAP ? 2 * length : length;
 }
 
+static inline size_t rma_length(const opal_rma_access_t *access)
+{
+    size_t length = access->verb.fetches ? OPAL_MIN(access->remote.size, access->result.size) : access->remote.size;
+    return rma_origin_bytes(access->verb, 1) ? OPAL_MIN(length, access->origin.size) : length;
+}
+
 /* `count` blocks of `size` bytes. */
 typedef struct {
     uint64_t offset, stride, count, size;

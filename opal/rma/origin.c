@@ -15,7 +15,7 @@ typedef struct rma_pending {
     uint64_t number;
     opal_rma_access_t access;
     opal_rma_key_t key;
-    size_t sent, received;
+    size_t length, sent, received;
     opal_rma_completion_t *completion;
     alignas(8) char short_origin[OPAL_COPY_SHORT_MAX];
     opal_nic_work_t work;
@@ -121,7 +121,7 @@ static opal_nic_outcome_t post_to_nic(rma_peer_t *peer, pending_t *op)
     op->work = (opal_nic_work_t){.local = verb.action == OPAL_RMA_PUT ? access->origin.base : access->result.base,
                                  .remote = op->key.address + (uintptr_t)access->remote.base,
                                  .key = op->key.nic_key,
-                                 .length = access->remote.size,
+                                 .length = op->length,
                                  .done = nic_done};
     bool adds = verb.action == OPAL_RMA_READ || (verb.action == OPAL_OP_SUM && verb.number <= OPAL_U128);
     if (verb.action >= OPAL_RMA_PUT) {
@@ -147,7 +147,7 @@ static bool send_request(rma_peer_t *peer, pending_t *op)
     rma_piece_t pieces[RMA_PIECES_MAX];
     rma_header_t header = {.verb = access->verb, .region = op->key.id, .scattered = access->remote.layout != NULL};
     size_t room = OPAL_MIN(to->route->max_payload, RMA_CHUNK_MAX) - (header.scattered ? sizeof pieces : 0);
-    size_t length = access->remote.size - op->sent, unit = header.verb.action < OPAL_RMA_PUT ? header.verb.unit : 1;
+    size_t length = op->length - op->sent, unit = header.verb.action < OPAL_RMA_PUT ? header.verb.unit : 1;
     if (length > room)
         length = room - room % unit;
     size_t count = header.scattered ? rma_list_pieces(&access->remote, op->sent, &length, unit, pieces) : 0;
@@ -185,13 +185,13 @@ bool rma_send_accesses(rma_peer_t *peer)
             pass_unsent(peer);
             continue;
         }
-        bool needless = !op->access.remote.size && !peer->unconfirmed;
+        bool needless = !op->length && !peer->unconfirmed;
         if (!needless && (outcome == OPAL_NIC_BUSY || peer->nic_works || peer->awaited_bytes > AWAITED_MAX ||
                           !send_request(peer, op))) {
             rma_stall(peer);
             break;
         }
-        if (op->sent == op->access.remote.size) {
+        if (op->sent == op->length) {
             pass_unsent(peer);
             if (needless || !op->access.verb.fetches)
                 finish(op);
@@ -210,7 +210,7 @@ bool rma_take_reply(opal_endpoint_t *from, uint64_t answered, uint64_t second OP
     opal_unpack(&op->access.result, op->received, payload, length);
     op->received += answered;
     peer->awaited_bytes -= answered;
-    if (op->received < op->access.remote.size)
+    if (op->received < op->length)
         return false;
     peer->awaited_bytes -= REPLY_OVERHEAD;
     finish(op);
@@ -278,6 +278,7 @@ static OPAL_ALWAYS_INLINE pending_t *enqueue(rma_peer_t *peer, opal_rma_key_t ke
     op->number = ++pending.begun;
     op->access = *access;
     op->key = key;
+    op->length = rma_length(access);
     op->sent = op->received = 0;
     op->completion = NULL;
     if (access->origin.size <= sizeof op->short_origin) {
@@ -312,7 +313,7 @@ static void await_older(_Atomic uint64_t *oldest, uint64_t number)
 
 bool opal_rma_begin(opal_rma_target_t *target, const opal_rma_access_t *access, opal_rma_completion_t *completion)
 {
-    if (!access->remote.size)
+    if (!rma_length(access))
         return true;
     if (target->mapped) {
         rma_access_mapped(target, access);

@@ -75,8 +75,8 @@ typedef struct {
 } opal_rma_verb_t;
 
 /*
- * The cursors that the verb uses have one size, and the others are zeroed. COMPARE_SWAP is of one element, and its
- * origin is a value and then a comparand.
+ * The shortest of the cursors that the verb uses gives the length, and the others are zeroed. COMPARE_SWAP is of one
+ * element, and its origin is a value and then a comparand.
  */
 typedef struct {
     opal_rma_verb_t verb;

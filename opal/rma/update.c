@@ -98,9 +98,9 @@ static void update_in_parts(opal_rma_guard_t *guard, const opal_cursor_t *memory
 {
     alignas(OPAL_LINE) char gathered[BOUNCE_BYTES], packed[BOUNCE_BYTES];
     opal_rma_verb_t verb = access->verb;
-    size_t most = BOUNCE_BYTES - BOUNCE_BYTES % verb.unit;
-    for (size_t done = 0, part; done < memory->size; done += part) {
-        part = OPAL_MIN(memory->size - done, most);
+    size_t length = rma_length(access), most = BOUNCE_BYTES - BOUNCE_BYTES % verb.unit;
+    for (size_t done = 0, part; done < length; done += part) {
+        part = OPAL_MIN(length - done, most);
         char *elements = memory->layout ? gathered : memory->base + done;
         bool changes = verb.action != OPAL_RMA_READ, packs = changes && access->origin.layout;
         if (packs)
@@ -118,12 +118,12 @@ static void update_in_parts(opal_rma_guard_t *guard, const opal_cursor_t *memory
     }
 }
 
-static void copy(const opal_cursor_t *to, const opal_cursor_t *from)
+static void copy(const opal_cursor_t *to, const opal_cursor_t *from, size_t length)
 {
     if (to->layout || from->layout)
-        opal_cursor_copy(to, from, to->size);
+        opal_cursor_copy(to, from, length);
     else
-        memmove(to->base, from->base, to->size);
+        memmove(to->base, from->base, length);
 }
 
 void rma_access_mapped(const opal_rma_target_t *target, const opal_rma_access_t *access)
@@ -131,9 +131,9 @@ void rma_access_mapped(const opal_rma_target_t *target, const opal_rma_access_t 
     opal_cursor_t memory = access->remote;
     memory.base = opal_displace(target->mapped, (int64_t)(uintptr_t)memory.base);
     if (access->verb.action == OPAL_RMA_PUT)
-        copy(&memory, &access->origin);
+        copy(&memory, &access->origin, rma_length(access));
     else if (access->verb.action == OPAL_RMA_GET)
-        copy(&access->result, &memory);
+        copy(&access->result, &memory, rma_length(access));
     else if (memory.size == access->verb.unit && !memory.layout && !access->origin.layout && !access->result.layout)
         opal_rma_apply(target->guard, access->verb, memory.base, access->origin.base, access->result.base, memory.size);
     else

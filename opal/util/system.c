@@ -32,31 +32,46 @@ static void read_numbers(const char *directory, const char *name, long long numb
     numbers[1] = strtoll(end, NULL, 10);
 }
 
-/* The tightest quota of a group and its ancestors. */
-static int quota_of(bool unified, const char *group)
+/* Reads one control group's limit, or gives 0 or less. */
+typedef long long limit_reader_t(const char *directory, bool unified);
+
+static long long read_cpu_quota(const char *directory, bool unified)
 {
-    const char *root = unified ? "/sys/fs/cgroup" : "/sys/fs/cgroup/cpu";
-    char *directory = opal_format("%s%s", root, strcmp(group, "/") ? group : "");
-    long long tightest = INT_MAX;
-    for (;; *strrchr(directory, '/') = '\0') {
-        long long quota[2], period[2];
-        read_numbers(directory, unified ? "cpu.max" : "cpu.cfs_quota_us", quota);
-        if (!unified && quota[0] > 0) {
-            read_numbers(directory, "cpu.cfs_period_us", period);
-            quota[1] = period[0];
-        }
-        if (quota[0] > 0 && quota[1] > 0)
-            tightest = OPAL_MIN(tightest, (quota[0] + quota[1] - 1) / quota[1]);
-        if (strlen(directory) <= strlen(root))
-            break;
+    long long quota[2], period[2];
+    read_numbers(directory, unified ? "cpu.max" : "cpu.cfs_quota_us", quota);
+    if (!unified && quota[0] > 0) {
+        read_numbers(directory, "cpu.cfs_period_us", period);
+        quota[1] = period[0];
     }
-    free(directory);
-    return (int)tightest;
+    return quota[0] > 0 && quota[1] > 0 ? (quota[0] + quota[1] - 1) / quota[1] : 0;
 }
 
-int opal_cpu_quota(void)
+static long long read_memory_limit(const char *directory, bool unified)
 {
-    int tightest = INT_MAX;
+    long long limit[2];
+    read_numbers(directory, unified ? "memory.max" : "memory.limit_in_bytes", limit);
+    return limit[0];
+}
+
+/* Tightens a limit by those of a group and its ancestors. The unified hierarchy's controller is "". */
+static void tighten(long long *tightest, const char *controller, const char *group, limit_reader_t *read_limit)
+{
+    char *directory = opal_format("/sys/fs/cgroup%s%s", *controller ? "/" : "", controller);
+    size_t root_length = strlen(directory);
+    char *path = opal_format("%s%s", directory, strcmp(group, "/") ? group : "");
+    for (;; *strrchr(path, '/') = '\0') {
+        long long limit = read_limit(path, !*controller);
+        if (limit > 0)
+            *tightest = OPAL_MIN(*tightest, limit);
+        if (strlen(path) <= root_length)
+            break;
+    }
+    free(path);
+    free(directory);
+}
+
+static long long group_limit(const char *controller, limit_reader_t *read_limit, long long tightest)
+{
     char line[PATH_MAX];
     FILE *groups = fopen("/proc/self/cgroup", "re");
     while (groups && fgets(line, sizeof line, groups)) { /* NUMBER:CONTROLLERS:/PATH */
@@ -65,12 +80,29 @@ int opal_cpu_quota(void)
         if (!controllers || !path || path == controllers)
             continue;
         *path++ = '\0';
-        if (!*++controllers || opal_word_index(controllers, "cpu") >= 0) {
-            int quota = quota_of(!*controllers, path);
-            tightest = OPAL_MIN(tightest, quota);
-        }
+        if (!*++controllers || opal_word_index(controllers, controller) >= 0)
+            tighten(&tightest, *controllers ? controller : "", path, read_limit);
     }
     if (groups)
         fclose(groups);
     return tightest;
+}
+
+int opal_cpu_quota(void)
+{
+    return (int)group_limit("cpu", read_cpu_quota, INT_MAX);
+}
+
+size_t opal_memory_room(void)
+{
+    long long kib = 0;
+    char line[128];
+    FILE *figures = fopen("/proc/meminfo", "re");
+    while (figures && fgets(line, sizeof line, figures))
+        if (!strncmp(line, "MemAvailable:", 13) || !strncmp(line, "SwapFree:", 9))
+            kib += strtoll(strchr(line, ':') + 1, NULL, 10);
+    if (figures)
+        fclose(figures);
+    long long spare = kib ? kib * 1024 : (long long)sysconf(_SC_PHYS_PAGES) * sysconf(_SC_PAGESIZE);
+    return (size_t)group_limit("memory", read_memory_limit, spare);
 }

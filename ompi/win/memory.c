@@ -1,0 +1,43 @@
+/* MPI_Alloc_mem. A window that is created on its memory is as fast as an allocated one. */
+#include "ompi/win/win.h"
+
+#include "ompi/info/info.h"
+#include "ompi/instance/instance.h"
+#include "opal/util/text.h"
+
+#include <inttypes.h>
+
+int ompi_alignment_hint(ompi_info_t *info, size_t *alignment)
+{
+    char text[MPI_MAX_INFO_VAL + 1];
+    int64_t bytes = 1;
+    if (ompi_info_value(info, "mpi_minimum_memory_alignment", text) &&
+        (!opal_parse_integer(text, false, &bytes) || bytes < 1 || (bytes & (bytes - 1))))
+        return ompi_fail(MPI_ERR_INFO_VALUE, "mpi_minimum_memory_alignment is \"%.100s\", which is not a power of two",
+                         text);
+    *alignment = (size_t)bytes;
+    return MPI_SUCCESS;
+}
+
+int ompi_alloc_mem(MPI_Aint size, ompi_info_t *info, void *baseptr)
+{
+    size_t alignment;
+    if (size < 0)
+        return ompi_fail(MPI_ERR_SIZE, "size is %" PRIdPTR ", and must not be negative", size);
+    int rc = ompi_alignment_hint(info, &alignment);
+    if (rc != MPI_SUCCESS)
+        return rc;
+    bool shareable = ompi_instance_check() == MPI_SUCCESS && ompi_osc_wants_shareable();
+    void *memory = opal_memory_allocate((size_t)size, alignment, shareable);
+    if (!memory)
+        return ompi_fail(MPI_ERR_NO_MEM, "size is %" PRIdPTR ", and so many bytes cannot be allocated", size);
+    memcpy(baseptr, &memory, sizeof memory);
+    return MPI_SUCCESS;
+}
+
+int ompi_free_mem(void *base)
+{
+    if (base && !opal_memory_free(base))
+        return ompi_fail(MPI_ERR_BASE, "base is %p, which is not from MPI_Alloc_mem, or has been freed", base);
+    return MPI_SUCCESS;
+}

@@ -1,0 +1,146 @@
+/* A window's properties: attributes, name, hints, group and memory. */
+#include "ompi/win/win.h"
+
+#include "ompi/info/info.h"
+#include "opal/util/text.h"
+
+#include <inttypes.h>
+
+/* They promise what the library does not need, so they are only kept. */
+static const ompi_hint_t hints[] = {
+    {"no_locks", "false"},
+    {"accumulate_ordering", "rar,raw,war,waw"},
+    {"accumulate_ops", "same_op_no_op"},
+    {"mpi_accumulate_granularity", "0"},
+    {"same_size", "false"},
+    {"same_disp_unit", "false"},
+    {"alloc_shared_noncontig", "false"},
+    {"mpi_minimum_memory_alignment", NULL},
+    {"mpi_assert_memory_alloc_kinds", NULL},
+    {0},
+};
+
+int ompi_win_other_rank(const ompi_win_t *win, const char *name, int rank)
+{
+    if (rank == MPI_PROC_NULL)
+        return MPI_SUCCESS;
+    return ompi_fail(MPI_ERR_RANK, "%s is %d, and must be a rank of the window (0 to %d) or MPI_PROC_NULL", name, rank,
+                     win->size - 1);
+}
+
+bool ompi_win_errors_are_fatal(ompi_win_t *win)
+{
+    ompi_errhandler_t *errhandler = ompi_errhandler_of(win);
+    bool fatal = ompi_is_predefined(errhandler) && ompi_handle_of(errhandler) != (uintptr_t)MPI_ERRORS_RETURN;
+    ompi_errhandler_release(errhandler);
+    return fatal;
+}
+
+int ompi_win_get_group(ompi_win_t *win, ompi_group_t **group)
+{
+    return ompi_comm_group(win->comm, group);
+}
+
+int ompi_win_set_name(ompi_win_t *win, const char *win_name)
+{
+    for (size_t end = opal_copy_string(win->name, sizeof win->name, win_name); end && win->name[end - 1] == ' ';)
+        win->name[--end] = '\0';
+    return MPI_SUCCESS;
+}
+
+int ompi_win_get_name(ompi_win_t *win, char *win_name, int *resultlen)
+{
+    *resultlen = (int)opal_copy_string(win_name, MPI_MAX_OBJECT_NAME, win ? win->name : "MPI_WIN_NULL");
+    return MPI_SUCCESS;
+}
+
+int ompi_win_set_info(ompi_win_t *win, ompi_info_t *info)
+{
+    ompi_info_keep_hints(&win->hints, info, hints);
+    return MPI_SUCCESS;
+}
+
+int ompi_win_get_info(ompi_win_t *win, ompi_info_t **info_used)
+{
+    *info_used = ompi_info_hints_in_use(win->hints, hints);
+    return MPI_SUCCESS;
+}
+
+int ompi_win_set_attr(ompi_win_t *win, int win_keyval, void *attribute_val, const ompi_abi_t *abi)
+{
+    return ompi_attribute_set(ompi_win_attributes(win), win_keyval, attribute_val, abi);
+}
+
+int ompi_win_delete_attr(ompi_win_t *win, int win_keyval)
+{
+    return ompi_attribute_delete(ompi_win_attributes(win), win_keyval);
+}
+
+int ompi_win_get_attr(ompi_win_t *win, int win_keyval, void *attribute_val, int *flag, const ompi_abi_t *abi)
+{
+    void *size = abi->attribute_form == OMPI_ATTRIBUTE_POINTER ? &win->bytes : (void *)win->bytes;
+    switch (win_keyval) {
+    case MPI_WIN_BASE:
+        memcpy(attribute_val, &win->base, sizeof win->base);
+        break;
+    case MPI_WIN_SIZE:
+        memcpy(attribute_val, &size, sizeof size);
+        break;
+    case MPI_WIN_DISP_UNIT:
+        ompi_attribute_give_int(&win->disp_unit, attribute_val, abi);
+        break;
+    case MPI_WIN_CREATE_FLAVOR:
+        ompi_attribute_give_int(&win->flavor, attribute_val, abi);
+        break;
+    case MPI_WIN_MODEL:
+        ompi_attribute_give_int(&win->model, attribute_val, abi);
+        break;
+    default:
+        return ompi_attribute_get(ompi_win_attributes(win), win_keyval, attribute_val, flag, abi);
+    }
+    *flag = true;
+    return MPI_SUCCESS;
+}
+
+int ompi_win_shared_query(ompi_win_t *win, int rank, MPI_Aint *size, int64_t *disp_unit, void *baseptr)
+{
+    if (win->flavor == MPI_WIN_FLAVOR_DYNAMIC)
+        return ompi_fail(MPI_ERR_RMA_FLAVOR, "the window is dynamic, and so has no memory to share");
+    if (rank == MPI_PROC_NULL) {
+        for (rank = 0; rank < win->size && !(win->members[rank].size && win->members[rank].memory.mapped);)
+            rank++;
+        rank %= win->size;
+    }
+    if (!ompi_win_has_rank(win, rank))
+        return ompi_win_other_rank(win, "rank", rank);
+    const ompi_win_member_t *member = &win->members[rank];
+    *size = member->memory.mapped ? member->size : 0;
+    *disp_unit = member->disp_unit;
+    memcpy(baseptr, &member->memory.mapped, sizeof(void *));
+    return MPI_SUCCESS;
+}
+
+static int require_dynamic(const ompi_win_t *win)
+{
+    if (win->flavor != MPI_WIN_FLAVOR_DYNAMIC)
+        return ompi_fail(MPI_ERR_RMA_FLAVOR, "the window is not from MPI_Win_create_dynamic");
+    return MPI_SUCCESS;
+}
+
+int ompi_win_attach(ompi_win_t *win, void *base, MPI_Aint size)
+{
+    if (require_dynamic(win))
+        return MPI_ERR_RMA_FLAVOR;
+    if (size < 0)
+        return ompi_fail(MPI_ERR_SIZE, "size is %" PRIdPTR ", and must not be negative", size);
+    if (!base && size)
+        return ompi_fail(MPI_ERR_BASE, "base is NULL, but size is %" PRIdPTR, size);
+    return opal_rma_attach(&win->memory_region, base, (size_t)size) ? MPI_ERR_RMA_ATTACH : MPI_SUCCESS;
+}
+
+int ompi_win_detach(ompi_win_t *win, const void *base)
+{
+    if (require_dynamic(win))
+        return MPI_ERR_RMA_FLAVOR;
+    return opal_rma_detach(&win->memory_region, base) ? MPI_ERR_BASE : MPI_SUCCESS;
+}

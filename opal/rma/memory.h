@@ -1,0 +1,31 @@
+/* Memory that the node's other processes can map, in blocks of any size. All of this is thread-safe. */
+#ifndef OPAL_RMA_MEMORY_H
+#define OPAL_RMA_MEMORY_H
+
+#include "opal/shmem/segment.h"
+
+/* Where some memory lies. Plain data, and a secret. A ticket of size 0 means that it is private. */
+typedef struct {
+    opal_ticket_t ticket;
+    uint64_t offset;
+} opal_place_t;
+
+/*
+ * Not zeroed, and aligned to a cache line at least. It is private unless `shareable`, and also if no segment can be
+ * made; the cause is then recorded. NULL if there is no memory.
+ */
+OPAL_API void *opal_memory_allocate(size_t size, size_t alignment, bool shareable);
+/* False if no block starts there. */
+OPAL_API bool opal_memory_free(void *block);
+
+/* Takes any memory. */
+OPAL_API opal_place_t opal_memory_place(const void *base, size_t size);
+
+/* Maps a place of this node, or gives NULL with the cause recorded. Places in one segment share a mapping. */
+OPAL_API char *opal_memory_map(const opal_place_t *place);
+OPAL_API void opal_memory_unmap(const char *mapped);
+
+/* Gives fresh memory its pages now, near this processor, so that no later touch can raise SIGBUS. May change it. */
+OPAL_API int opal_memory_back(void *base, size_t size);
+
+#endif
