@@ -31,8 +31,10 @@ typedef enum {
 
 typedef struct {
     const opal_btl_t *btl; /* serves the peers that this transport has reached */
-    /* Under no lock. Opens memory to all peers' RDMA, and returns what `withdraw` needs; NULL declines. */
+    /* Under any lock or none. Opens memory to all peers' RDMA, and returns what `withdraw` needs; NULL declines. */
     void *(*expose)(void *base, size_t size, uint64_t *key);
+    /* The same for gets alone, so the memory may be read-only. Keys have 32 bits. */
+    void *(*expose_to_gets)(const void *base, size_t size, uint64_t *key);
     void (*withdraw)(void *state);
     /* Under the channel's lock. Puts and atomics on one endpoint take effect in order, and before later gets. */
     opal_nic_outcome_t (*post)(opal_endpoint_t *endpoint, opal_nic_work_t *work);

@@ -104,6 +104,7 @@ static int run(char **arguments)
             return OPAL_ERROR;
         asked |= option != LEVEL && option != MCA && option != PARSABLE;
     }
+    mca_loads_every_plugin = true;
     if (mca_start(mca_every_layer, true) != OPAL_SUCCESS)
         return OPAL_ERROR;
     if (!asked)

@@ -99,6 +99,12 @@ OPAL_API size_t mca_select(const char *framework, const mca_component_t *selecte
 /* Changes a value, with the checks that a setting gets. The caller keeps other threads from the variable's text. */
 OPAL_API int mca_variable_set(const mca_variable_t *variable, const char *value, const char *source);
 
+/* Whether the user's selection asks for the component by name. */
+OPAL_API bool mca_is_requested(const char *framework, const char *name);
+
+/* For ompi_info, before mca_start: also load the plug-ins whose device this host lacks. */
+OPAL_API extern bool mca_loads_every_plugin;
+
 /* Everything that is registered. Each returns NULL past the last. */
 OPAL_API const mca_framework_t *mca_framework_at(size_t index);
 OPAL_API const mca_component_t *mca_component_at(size_t index);

@@ -9,6 +9,14 @@
 #include <dlfcn.h>
 #include <errno.h>
 #include <fnmatch.h>
+#include <glob.h>
+
+/* These bring libraries that take time to load, so they are opened only where they have a use. */
+static const struct {
+    const char *file, *framework, *name, *devices;
+} for_devices[] = {{"mca_btl_openib.so", "btl", "openib", "/dev/infiniband/uverbs*"}};
+
+bool mca_loads_every_plugin;
 
 static bool is_registered(const mca_component_t *candidate)
 {
@@ -19,21 +27,43 @@ static bool is_registered(const mca_component_t *candidate)
     return false;
 }
 
+typedef enum { NEEDED, USEFUL, USELESS } need_t;
+
+static need_t need_for(const char *file)
+{
+    for (size_t i = 0; i < OPAL_COUNT_OF(for_devices); i++) {
+        if (strcmp(file, for_devices[i].file) != 0 || mca_is_requested(for_devices[i].framework, for_devices[i].name))
+            continue;
+        glob_t found = {0};
+        bool useful = mca_loads_every_plugin || glob(for_devices[i].devices, GLOB_NOSORT, NULL, &found) == 0;
+        globfree(&found);
+        return useful ? USEFUL : USELESS;
+    }
+    return NEEDED;
+}
+
 static int load(const char *directory, const char *file)
 {
+    need_t need = need_for(file);
+    if (need == USELESS)
+        return OPAL_SUCCESS;
     char *path = opal_format("%s/%s", directory, file);
     char *symbol = opal_format("%.*s_component", (int)(strlen(file) - strlen(".so")), file);
     void *library = dlopen(path, RTLD_NOW | RTLD_LOCAL);
     const mca_component_t *component = library ? dlsym(library, symbol) : NULL;
     int rc = OPAL_SUCCESS;
-    if (!component)
+    if (!library && need == USEFUL) { /* this host may lack its libraries */
+        if (mca_loads_every_plugin)
+            opal_notice("leaving out the plug-in %s: %s", path, dlerror());
+    } else if (!component) {
         rc = opal_fail("cannot load the plug-in %s: %s; rebuild or remove it", path, dlerror());
-    else if (component->interface_version != MCA_INTERFACE_VERSION)
+    } else if (component->interface_version != MCA_INTERFACE_VERSION) {
         rc =
             opal_fail("the plug-in %s was built for interface version %d, and this is version %d; rebuild or remove it",
                       path, component->interface_version, MCA_INTERFACE_VERSION);
-    else if (!is_registered(component))
+    } else if (!is_registered(component)) {
         rc = mca_component_register(component);
+    }
     free(symbol);
     free(path);
     return rc;

@@ -163,6 +163,18 @@ static bool admits(const char *selection, const mca_component_t *component)
     return admitted;
 }
 
+bool mca_is_requested(const char *framework, const char *name)
+{
+    const char *selection = mca_variable_find(framework)->value;
+    opal_strings_t names = {0};
+    bool named = false;
+    opal_strings_split(&names, *selection == '^' ? "" : selection, ",");
+    for (size_t i = 0; i < names.count; i++)
+        named |= !strcasecmp(names.items[i], name);
+    opal_strings_free(&names);
+    return named;
+}
+
 size_t mca_select(const char *framework, const mca_component_t *selected[MCA_SELECTED_MAX])
 {
     const char *selection = mca_variable_find(framework)->value;

@@ -96,6 +96,8 @@ typedef struct opal_btl {
     void (*bind)(opal_endpoint_t *endpoint);
     /* Optional. Whether all that was sent on the channel would outlive this process. Under the channel's lock. */
     bool (*is_flushed)(opal_channel_t *channel);
+    /* Optional. After the flush, under no lock: gives up what an idle process should not keep. Use may resume. */
+    void (*rest)(void);
     bool shares_memory;
 } opal_btl_t;
 

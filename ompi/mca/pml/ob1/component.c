@@ -9,7 +9,7 @@ static const mca_param_t params[] = {
     MCA_SIZE("eager_limit", &ob1_config.eager_limit, "64k", .max = 1 << 30, .level = 4,
              .help = "The largest message that is sent before its receive is posted", .alias = "btl_tcp_eager_limit"),
     MCA_SIZE("node_eager_limit", &ob1_config.node_eager_limit, "16k", .max = 1 << 30, .level = 4,
-             .help = "The same within a node that is not crowded", .alias = "btl_sm_eager_limit"),
+             .help = "The same within a node that is not crowded, and over RDMA", .alias = "btl_sm_eager_limit"),
     MCA_CHOICE("long_way", &ob1_config.way, "auto", "packets,uncached,halves,auto", .level = 6,
                .help = "How a long message crosses a node: through a ring, the same past the sender's cache, "
                        "by the kernel's copy with each side doing half, or whichever has lately been fastest"),

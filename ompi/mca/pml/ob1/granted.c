@@ -93,6 +93,8 @@ static void choose_way(ob1_request_t *request)
 bool ob1_take_granted(ob1_request_t *request)
 {
     const opal_route_t *route = request->peer->endpoint->route;
+    if (request->offer.flags & OB1_KEYED && ob1_fetch(request))
+        return false;
     request->readable = request->offer.address && route->read;
     request->way = OB1_WAY_PACKETS;
     request->chooser = NULL;

@@ -16,7 +16,7 @@
 #include "ompi/mca/pml/ob1/chooser.h"
 #include "ompi/mca/pml/ob1/match.h"
 #include "ompi/mca/pml/pml.h"
-#include "opal/mca/btl/btl.h"
+#include "opal/rma/nic.h"
 
 enum {
     OB1_EAGER = OPAL_PACKET_PML, /* context; source and tag */
@@ -35,7 +35,8 @@ enum { OB1_GRANT_OFFSET, OB1_GRANT_WAY, OB1_GRANT_PERMIT, OB1_GRANT_ADDRESS, OB1
 /* What an unexpected message costs its receiver beyond its payload. */
 enum { OB1_ENVELOPE_BYTES = 160 };
 
-enum { OB1_PUSHED = 1, OB1_SYNCHRONOUS = 2 };
+/* An offer's flags. If it is keyed, their high half is the key to its data; see remote.c. */
+enum { OB1_PUSHED = 1, OB1_SYNCHRONOUS = 2, OB1_KEYED = 4, OB1_KEY_SHIFT = 32 };
 
 typedef struct {
     uint64_t size, address;
@@ -98,6 +99,8 @@ struct ob1_request {
     uint64_t permit, destination;  /* for the sender to write, and where */
     size_t own_offset, own_length; /* what the receiver has still to read */
     ob1_chooser_t *chooser;        /* learns from this transfer */
+    void *exposure;                /* of a send, while its data is open to RDMA */
+    opal_nic_work_t fetch;         /* of a send, only the key */
 };
 
 struct ob1_message {
@@ -184,6 +187,16 @@ static inline ob1_peer_t *ob1_peer(opal_endpoint_t *endpoint)
 
 /* failure.c. Ends in error what waits for a failed peer. */
 void ob1_abandon(ob1_peer_t *peer);
+
+static inline bool ob1_has_rdma(const opal_endpoint_t *endpoint)
+{
+    return opal_nic && endpoint->proc->btl == opal_nic->btl;
+}
+
+/* remote.c. Opens a send's contiguous data to RDMA if it can, and returns flags for the offer. May be repeated. */
+uint64_t ob1_expose(ob1_request_t *request);
+/* Begins to fetch the data of a matched, keyed offer, and will finish the receive; or returns false. */
+bool ob1_fetch(ob1_request_t *request);
 
 /* request.c */
 ob1_request_t *ob1_requests_grow(opal_channel_t *channel);

@@ -47,6 +47,9 @@ bool ob1_try_send(const ompi_data_t *data, int dest, int tag, ompi_comm_t *comm)
 void ob1_send_finish(ob1_request_t *request, int error)
 {
     opal_list_remove(&request->entry.link);
+    if (request->exposure)
+        opal_nic->withdraw(request->exposure);
+    request->exposure = NULL;
     request->state = OB1_MATCHED;
     request->base.error = error;
     ob1_lane(request->base.channel)->unfinished--;
@@ -104,8 +107,8 @@ static bool send_envelope(ob1_request_t *request)
     const ompi_comm_t *comm = request->base.comm;
     size_t size = request->data.size;
     uint64_t envelope = ob1_pair((uint32_t)comm->rank, (uint32_t)request->entry.tag);
-    /* Within a node an answer comes at once, unless the receiver has to wait for a processor. */
-    bool quick_answer = endpoint->route->permit && !opal_wait_config.crowded;
+    /* Within a node an answer comes at once, unless the receiver has to wait for a processor. So it does by RDMA. */
+    bool quick_answer = (endpoint->route->permit && !opal_wait_config.crowded) || ob1_has_rdma(endpoint);
     bool unasked =
         size <= (quick_answer ? ob1_config.node_eager_limit : ob1_config.eager_limit) && can_afford(peer, size);
     if (unasked && size <= ob1_config.packet_limit && !request->synchronous) {
@@ -120,6 +123,8 @@ static bool send_envelope(ob1_request_t *request)
                                    .send = request->base.object.handle,
                                    .address = readable ? (uintptr_t)request->data.base : 0,
                                    .flags = (unasked ? OB1_PUSHED : 0) | (request->synchronous ? OB1_SYNCHRONOUS : 0)};
+    if (readable && ob1_has_rdma(endpoint))
+        request->offer.flags |= ob1_expose(request);
     uint64_t wire[] = {opal_wire64(size), opal_wire64(request->offer.address), opal_wire64(request->offer.send),
                        opal_wire64(request->offer.flags)};
     opal_send_t *send = unasked && size && endpoint->route->send_leader ? endpoint->route->send_leader : endpoint->send;

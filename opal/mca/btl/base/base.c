@@ -199,6 +199,11 @@ void opal_btl_flush(void)
             if (!opal_progress(channel) && !opal_progress_others(channel))
                 poll(NULL, 0, 1);
     }
+    for (size_t i = 0; i < transport_count; i++) {
+        const opal_btl_t *btl = transports[i]->ops;
+        if (btl->rest)
+            btl->rest();
+    }
 }
 
 bool opal_btl_shares_memory(void)

@@ -1,0 +1,64 @@
+/* Chooses a hook. */
+#include "opal/mca/memory/base/notes.h"
+
+#include "opal/util/report.h"
+
+#include <stdio.h>
+
+static bool disabled;
+static const opal_memory_t *hook;
+
+static const mca_param_t params[] = {
+    MCA_BOOL("ptmalloc2_disable", &disabled, "false", .level = 5, .alias = "memory_linux_disable",
+             .help = "Use no memory hook, so that no registration is cached"),
+    {0},
+};
+MCA_FRAMEWORK(memory, .help = "Hooks that tell the registration cache when pages go away", .params = params,
+              .has_components = true);
+
+/* It runs translated code and does not know userfaultfd, so it would warn of either hook. */
+static bool under_valgrind(void)
+{
+    const char *preloaded = getenv("LD_PRELOAD");
+    return preloaded && strstr(preloaded, "/vgpreload_");
+}
+
+const char *opal_memory_start(void)
+{
+    if (disabled || under_valgrind()) {
+        opal_record_error(disabled ? "memory_ptmalloc2_disable is set" : "the program runs under Valgrind");
+        return NULL;
+    }
+    const mca_component_t *selected[MCA_SELECTED_MAX];
+    char refusals[OPAL_MESSAGE_MAX] = "";
+    for (size_t i = 0, count = mca_select("memory", selected); i < count; i++) {
+        const opal_memory_t *candidate = selected[i]->ops;
+        if (candidate->start() == OPAL_SUCCESS) {
+            hook = candidate;
+            return selected[i]->name;
+        }
+        size_t at = strlen(refusals);
+        snprintf(refusals + at, sizeof refusals - at, "%s%s: %s", at ? "; " : "", selected[i]->name, opal_last_error());
+    }
+    opal_record_error("%s", *refusals ? refusals : "the memory parameter leaves none");
+    return NULL;
+}
+
+void opal_memory_stop(void)
+{
+    if (hook)
+        hook->stop();
+    hook = NULL;
+}
+
+bool opal_memory_watch(uintptr_t start, uintptr_t end)
+{
+    return hook && hook->watch(start, end);
+}
+
+void opal_memory_read_notes(opal_memory_visitor_t *visit, void *context)
+{
+    if (hook && hook->settle)
+        hook->settle();
+    memory_notes_read(visit, context);
+}

@@ -1,0 +1,43 @@
+/* The ranges that hooks have seen go: a bounded ring with many writers and one reader. */
+#include "opal/mca/memory/base/notes.h"
+
+enum { NOTES = 1024 };
+
+static struct {
+    _Atomic uint64_t stamp; /* its ticket plus one, once written */
+    uintptr_t start, end;
+} notes[NOTES];
+
+static _Atomic uint64_t tickets, taken;
+static atomic_bool overflowed;
+
+void opal_memory_note(uintptr_t start, uintptr_t end)
+{
+    uint64_t ticket = atomic_load(&tickets);
+    do {
+        /* Pairs with the reader's release of `taken`: it has finished with the place that we reuse. */
+        if ((int64_t)(ticket - atomic_load_explicit(&taken, memory_order_acquire)) >= NOTES) {
+            atomic_store(&overflowed, true);
+            return;
+        }
+    } while (!atomic_compare_exchange_weak(&tickets, &ticket, ticket + 1));
+    notes[ticket % NOTES].start = start;
+    notes[ticket % NOTES].end = end;
+    atomic_store_explicit(&notes[ticket % NOTES].stamp, ticket + 1, memory_order_release);
+}
+
+void memory_notes_read(opal_memory_visitor_t *visit, void *context)
+{
+    bool incomplete = atomic_load(&overflowed) && atomic_exchange(&overflowed, false);
+    for (uint64_t next = atomic_load(&taken), last = atomic_load(&tickets); next < last; next++) {
+        /* A writer that was interrupted hides the notes behind its own. */
+        if (atomic_load_explicit(&notes[next % NOTES].stamp, memory_order_acquire) != next + 1) {
+            incomplete = true;
+            break;
+        }
+        visit(notes[next % NOTES].start, notes[next % NOTES].end, context);
+        atomic_store_explicit(&taken, next + 1, memory_order_release);
+    }
+    if (incomplete)
+        visit(0, UINTPTR_MAX, context);
+}

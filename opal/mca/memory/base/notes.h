@@ -1,0 +1,9 @@
+#ifndef OPAL_MCA_MEMORY_BASE_NOTES_H
+#define OPAL_MCA_MEMORY_BASE_NOTES_H
+
+#include "opal/mca/memory/memory.h"
+
+/* opal_memory_read_notes, without waiting for the hook. */
+void memory_notes_read(opal_memory_visitor_t *visit, void *context);
+
+#endif

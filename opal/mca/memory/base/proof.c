@@ -1,0 +1,86 @@
+/* The self-test that a hook must pass before the cache trusts it. */
+#include "opal/mca/memory/base/notes.h"
+
+#include "opal/util/report.h"
+
+#include <dlfcn.h>
+#include <errno.h>
+#include <sys/mman.h>
+#include <unistd.h>
+
+/* glibc maps a block this large by itself, and it is too large to move the threshold that glibc adapts in free. */
+enum { BLOCK_BYTES = 33 << 20 };
+
+typedef struct {
+    uintptr_t page;
+    bool noted;
+} probe_t;
+
+static void look_for_page(uintptr_t start, uintptr_t end, void *argument)
+{
+    probe_t *probe = argument;
+    probe->noted |= start <= probe->page && probe->page < end;
+}
+
+/* Whether the page was noted since the last call. */
+static bool was_noted(const opal_memory_t *hook, uintptr_t page)
+{
+    probe_t probe = {.page = page};
+    if (hook->settle)
+        hook->settle();
+    memory_notes_read(look_for_page, &probe);
+    return probe.noted;
+}
+
+static bool begin_watching(const opal_memory_t *hook, uintptr_t page)
+{
+    was_noted(hook, page);
+    return hook->watch(page, page + (size_t)getpagesize());
+}
+
+static int prove_munmap(const opal_memory_t *hook)
+{
+    size_t length = (size_t)getpagesize();
+    void *page = mmap(NULL, length, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    if (page == MAP_FAILED)
+        return opal_fail("cannot map a page to test it with (%s)", strerror(errno));
+    bool watched = begin_watching(hook, (uintptr_t)page);
+    munmap(page, length);
+    return watched && was_noted(hook, (uintptr_t)page) ? OPAL_SUCCESS : opal_fail("it does not see munmap");
+}
+
+static int prove_free(const opal_memory_t *hook, void *library, bool may_keep_pages)
+{
+    void *(*allocate)(size_t) = (void *(*)(size_t))dlsym(library, "malloc");
+    void (*release)(void *) = (void (*)(void *))dlsym(library, "free");
+    void *block = allocate && release ? allocate(BLOCK_BYTES) : NULL;
+    if (!block)
+        return opal_fail("cannot allocate a block to test it with");
+    size_t length = (size_t)getpagesize();
+    uintptr_t page = ((uintptr_t)block + BLOCK_BYTES / 2) / length * length;
+    bool watched = begin_watching(hook, page);
+    *(volatile char *)page = 1;
+    release(block);
+    unsigned char resident = 0;
+    bool kept = mincore((void *)page, length, &resident) == 0 && resident & 1;
+    if (!watched || was_noted(hook, page) || (kept && may_keep_pages))
+        return OPAL_SUCCESS;
+    return opal_fail("it does not see the pages that free gives back");
+}
+
+void *opal_memory_c_library(void)
+{
+    static void *library;
+    if (!library)
+        library = dlopen("libc.so.6", RTLD_LAZY | RTLD_NOLOAD);
+    return library ? library : RTLD_DEFAULT;
+}
+
+/* The program's allocator need not be the C library's, whose inner calls also unmap the stacks of threads. */
+int opal_memory_prove(const opal_memory_t *candidate, bool reaches_inner_calls)
+{
+    if (prove_munmap(candidate) != OPAL_SUCCESS ||
+        prove_free(candidate, RTLD_DEFAULT, reaches_inner_calls) != OPAL_SUCCESS)
+        return OPAL_ERROR;
+    return reaches_inner_calls ? OPAL_SUCCESS : prove_free(candidate, opal_memory_c_library(), false);
+}

@@ -1,0 +1,41 @@
+/*
+ * memory: tells the registration cache when pages go away or are replaced.
+ *
+ * A hook may run inside the allocator or a signal handler, so it only notes the range, without locks or allocation.
+ * The cache reads the notes before each look-up. Apart from opal_memory_note, one thread at a time calls all this.
+ */
+#ifndef OPAL_MCA_MEMORY_MEMORY_H
+#define OPAL_MCA_MEMORY_MEMORY_H
+
+#include "opal/mca/base/mca.h"
+
+/* A component's operations. */
+typedef struct {
+    /* Installs the hook and proves it with opal_memory_prove, or fails and leaves nothing behind. */
+    int (*start)(void);
+    void (*stop)(void);
+    /* Whether the hook will see these whole pages go. */
+    bool (*watch)(uintptr_t start, uintptr_t end);
+    /* Returns once every loss of pages that has taken effect is noted. NULL if the notes come first anyway. */
+    void (*settle)(void);
+} opal_memory_t;
+
+/* For components. */
+OPAL_API void opal_memory_note(uintptr_t start, uintptr_t end);
+OPAL_API void *opal_memory_c_library(void); /* a handle for dlsym */
+/*
+ * Has real pages unmapped, directly and by the allocator, and fails unless the hook notes each. An allocator may keep
+ * its pages, which shows nothing: that passes only if the hook `reaches_inner_calls` by construction.
+ */
+OPAL_API int opal_memory_prove(const opal_memory_t *candidate, bool reaches_inner_calls);
+
+/* For the cache. Starts the first selected hook that works, and returns its name; or fails and returns NULL. */
+OPAL_API const char *opal_memory_start(void);
+OPAL_API void opal_memory_stop(void);
+OPAL_API bool opal_memory_watch(uintptr_t start, uintptr_t end);
+
+/* Passes on each range that was noted since the last call. If there were too many, it passes all of memory. */
+typedef void opal_memory_visitor_t(uintptr_t start, uintptr_t end, void *context);
+OPAL_API void opal_memory_read_notes(opal_memory_visitor_t *visit, void *context);
+
+#endif

@@ -1,0 +1,134 @@
+/*
+ * Changes the global offset tables of the objects that are loaded now. It changes data alone, so it works where new
+ * code is forbidden. It misses the calls that a library makes to its own function without the table.
+ */
+#include "opal/mca/patcher/patcher.h"
+#include "opal/util/report.h"
+
+#include <errno.h>
+#include <link.h>
+#include <sys/mman.h>
+#include <unistd.h>
+
+#if defined(__aarch64__)
+enum { CALL_SLOT = R_AARCH64_JUMP_SLOT, ADDRESS_SLOT = R_AARCH64_GLOB_DAT };
+#else
+enum { CALL_SLOT = R_X86_64_JUMP_SLOT, ADDRESS_SLOT = R_X86_64_GLOB_DAT };
+#endif
+
+typedef _Atomic(void *) slot_t;
+
+typedef struct {
+    slot_t *slot;
+    void *before;
+} change_t;
+
+typedef int slot_visitor_t(const struct dl_phdr_info *object, slot_t *slot, const opal_patch_t *patch);
+
+static struct {
+    const opal_patch_t *patches;
+    size_t patch_count;
+    change_t *changes;
+    size_t change_count;
+} applied;
+
+static const Elf64_Phdr *find_segment(const struct dl_phdr_info *object, Elf64_Word type, const void *holding)
+{
+    for (const Elf64_Phdr *segment = object->dlpi_phdr; segment < object->dlpi_phdr + object->dlpi_phnum; segment++)
+        if (segment->p_type == type &&
+            (!holding || (uintptr_t)holding - object->dlpi_addr - segment->p_vaddr < segment->p_memsz))
+            return segment;
+    return NULL;
+}
+
+static int store(const struct dl_phdr_info *object, slot_t *slot, void *value)
+{
+    const Elf64_Phdr *segment = find_segment(object, PT_LOAD, slot), *relro = find_segment(object, PT_GNU_RELRO, slot);
+    if (!segment || (segment->p_flags & (PF_W | PF_X)) != PF_W)
+        return opal_fail("the table of %s is not in a segment of data", object->dlpi_name);
+    uintptr_t page = (uintptr_t)getpagesize(), start = (uintptr_t)slot / page * page;
+    /* The loader protects whole pages only. */
+    bool sealed = relro && start + page <= object->dlpi_addr + relro->p_vaddr + relro->p_memsz;
+    if (sealed && mprotect((void *)start, page, PROT_READ | PROT_WRITE) != 0)
+        return opal_fail("cannot change the table of %s (%s)", object->dlpi_name, strerror(errno));
+    atomic_store(slot, value);
+    if (sealed)
+        mprotect((void *)start, page, PROT_READ);
+    return OPAL_SUCCESS;
+}
+
+static uintptr_t dynamic_value(const Elf64_Dyn *entry, Elf64_Sxword tag)
+{
+    while (entry->d_tag != DT_NULL && entry->d_tag != tag)
+        entry++;
+    return entry->d_tag == tag ? entry->d_un.d_val : 0;
+}
+
+/* Some loaders have added the object's base to these addresses, and some have not. */
+static const void *dynamic_table(const struct dl_phdr_info *object, const Elf64_Dyn *dynamic, Elf64_Sxword tag)
+{
+    uintptr_t address = dynamic_value(dynamic, tag);
+    return (const void *)(address && address < object->dlpi_addr ? address + object->dlpi_addr : address);
+}
+
+static int visit_slots(struct dl_phdr_info *object, size_t size OPAL_UNUSED, void *visitor)
+{
+    static const Elf64_Sxword tables[][2] = {{DT_JMPREL, DT_PLTRELSZ}, {DT_RELA, DT_RELASZ}};
+    const Elf64_Phdr *segment = find_segment(object, PT_DYNAMIC, NULL);
+    if (!segment)
+        return OPAL_SUCCESS;
+    const Elf64_Dyn *dynamic = (const void *)(object->dlpi_addr + segment->p_vaddr);
+    const Elf64_Sym *symbols = dynamic_table(object, dynamic, DT_SYMTAB);
+    const char *names = dynamic_table(object, dynamic, DT_STRTAB);
+    for (size_t table = 0; table < OPAL_COUNT_OF(tables); table++) {
+        const Elf64_Rela *entry = dynamic_table(object, dynamic, tables[table][0]);
+        for (size_t left = dynamic_value(dynamic, tables[table][1]) / sizeof *entry; left; left--, entry++) {
+            if (ELF64_R_TYPE(entry->r_info) != CALL_SLOT && ELF64_R_TYPE(entry->r_info) != ADDRESS_SLOT)
+                continue;
+            const char *name = names + symbols[ELF64_R_SYM(entry->r_info)].st_name;
+            slot_t *slot = (slot_t *)(object->dlpi_addr + entry->r_offset);
+            for (const opal_patch_t *patch = applied.patches; patch < applied.patches + applied.patch_count; patch++)
+                if (!strcmp(name, patch->name) && ((slot_visitor_t *)visitor)(object, slot, patch) != OPAL_SUCCESS)
+                    return OPAL_ERROR;
+        }
+    }
+    return OPAL_SUCCESS;
+}
+
+static int redirect(const struct dl_phdr_info *object, slot_t *slot, const opal_patch_t *patch)
+{
+    applied.changes = opal_realloc(applied.changes, applied.change_count + 1, sizeof(change_t));
+    applied.changes[applied.change_count++] = (change_t){slot, atomic_load(slot)};
+    return store(object, slot, patch->replacement);
+}
+
+static int restore(const struct dl_phdr_info *object, slot_t *slot, const opal_patch_t *patch)
+{
+    for (size_t i = 0; i < applied.change_count; i++)
+        if (applied.changes[i].slot == slot && atomic_load(slot) == patch->replacement)
+            store(object, slot, applied.changes[i].before);
+    return OPAL_SUCCESS;
+}
+
+/* The slots are found anew, since an object may have been unloaded. */
+static void undo(void)
+{
+    dl_iterate_phdr(visit_slots, (void *)restore);
+    free(applied.changes);
+    memset(&applied, 0, sizeof applied);
+}
+
+static int apply(const opal_patch_t *patches, size_t count)
+{
+    applied.patches = patches;
+    applied.patch_count = count;
+    if (dl_iterate_phdr(visit_slots, (void *)redirect) == OPAL_SUCCESS)
+        return OPAL_SUCCESS;
+    undo();
+    return OPAL_ERROR;
+}
+
+static const opal_patcher_t ops = {.apply = apply, .undo = undo};
+
+#undef linux /* which GNU C defines as 1 */
+MCA_COMPONENT(patcher, linux, .help = "The global offset tables of the callers", .priority = 13, .ops = &ops);

@@ -1,0 +1,22 @@
+/* patcher: sends the calls of a function elsewhere. No page is ever writable and executable at once. */
+#ifndef OPAL_MCA_PATCHER_PATCHER_H
+#define OPAL_MCA_PATCHER_PATCHER_H
+
+#include "opal/mca/base/mca.h"
+
+/* The replacement does the whole job: the function itself can no longer be called. */
+typedef struct {
+    const char *name;
+    void *function, *replacement;
+} opal_patch_t;
+
+/* A component's operations. One thread at a time calls them. */
+typedef struct {
+    /* Applies all the patches, or none and fails. They must stay valid until `undo`. */
+    int (*apply)(const opal_patch_t *patches, size_t count);
+    /* Takes off what the last `apply` put on. A call that is under way may still reach a replacement. */
+    void (*undo)(void);
+    bool reaches_inner_calls; /* those that a library makes to its own function, by construction */
+} opal_patcher_t;
+
+#endif
