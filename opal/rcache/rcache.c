@@ -27,7 +27,20 @@ static const mca_param_t params[] = {
              .help = "Drop the registrations of pages that go away. False corrupts data; it exists to check the tests"),
     {0},
 };
-MCA_FRAMEWORK(rcache, .help = "The cache of memory that is registered for RDMA", .params = params);
+
+#define READ(member) mca_read_word, (uintptr_t)&opal_rcache_counters.member
+const mca_counter_t opal_rcache_measures[] = {
+    {"hits", MCA_COUNT, READ(hits), "Buffers that were found registered"},
+    {"misses", MCA_COUNT, READ(misses), "Buffers that had to be registered"},
+    {"invalidations", MCA_COUNT, READ(invalidations), "Registrations dropped because their pages went away"},
+    {"evictions", MCA_COUNT, READ(evictions), "Registrations dropped to make room"},
+    {"refusals", MCA_COUNT, READ(refusals), "Buffers that could not be pinned"},
+    {"pinned_bytes", MCA_LEVEL, READ(pinned_bytes), "Bytes of the program's memory that are registered now"},
+    {0},
+};
+
+MCA_FRAMEWORK(rcache, .help = "The cache of memory that is registered for RDMA", .params = params,
+              .counters = opal_rcache_measures);
 
 static struct {
     pthread_mutex_t mutex;

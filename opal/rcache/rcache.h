@@ -7,6 +7,7 @@
 #ifndef OPAL_RCACHE_RCACHE_H
 #define OPAL_RCACHE_RCACHE_H
 
+#include "opal/mca/base/measures.h"
 #include "opal/rcache/interval_tree.h"
 #include "opal/util/list.h"
 
@@ -29,6 +30,7 @@ typedef struct {
     _Atomic uint64_t hits, misses, evictions, invalidations, refusals, pinned_bytes;
 } opal_rcache_counters_t;
 OPAL_API extern opal_rcache_counters_t opal_rcache_counters;
+OPAL_API extern const mca_counter_t opal_rcache_measures[]; /* describes those */
 
 /* Call once. The cache never pins more than `limit` bytes. The first acquire installs a memory hook. */
 OPAL_API void opal_rcache_start(const opal_rcache_device_t *device, size_t limit);

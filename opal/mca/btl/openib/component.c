@@ -143,4 +143,4 @@ const opal_btl_t openib_btl = {.start = start,
                                .rest = rest};
 
 MCA_COMPONENT(btl, openib, .help = "InfiniBand and RoCE, through verbs", .priority = 70, .params = params,
-              .ops = &openib_btl);
+              .counters = openib_counters, .ops = &openib_btl);

@@ -9,7 +9,7 @@
 
 enum { COMPLETIONS_WANTED = 4096 };
 
-openib_lane_t *openib_lanes[OPAL_CHANNELS];
+_Atomic(openib_lane_t *) openib_lanes[OPAL_CHANNELS];
 
 void openib_refused(const char *what, int error)
 {

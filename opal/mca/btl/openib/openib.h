@@ -123,7 +123,7 @@ struct openib_lane {
 extern openib_config_t openib_config;
 extern openib_port_t openib_port;
 extern openib_card_t openib_card;
-extern openib_lane_t *openib_lanes[OPAL_CHANNELS]; /* each under its channel's lock */
+extern _Atomic(openib_lane_t *) openib_lanes[OPAL_CHANNELS];
 extern const opal_btl_t openib_btl;
 extern const opal_route_t openib_route;
 extern opal_nic_t openib_nic;
@@ -162,7 +162,8 @@ void openib_add_chore(openib_link_t *link);
 /* send.c. Returns false if there is no room. With `signal`, a completion says when it and all before it arrived. */
 bool openib_send_credits(openib_link_t *link, bool signal);
 
-/* statistics.c. The caller holds no channel's lock. */
+/* statistics.c */
+extern const mca_counter_t openib_counters[];
 void openib_show_statistics(void);
 
 /* rdma.c */

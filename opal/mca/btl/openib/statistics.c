@@ -1,4 +1,4 @@
-/* What btl_openib_statistics prints. */
+/* The counters, for MPI_T and for btl_openib_statistics. */
 #include "opal/mca/btl/openib/openib.h"
 
 #include "opal/util/report.h"
@@ -6,40 +6,37 @@
 #include <inttypes.h>
 #include <stdio.h>
 
-static uint64_t total(openib_counter_t counter)
+static uint64_t total(uintptr_t counter)
 {
     uint64_t sum = 0;
     for (int i = 0; i < OPAL_CHANNELS; i++) {
-        opal_lock(&opal_channels[i].lock);
-        sum += openib_lanes[i] ? openib_lanes[i]->counters[counter] : 0;
-        opal_unlock(&opal_channels[i].lock);
+        const openib_lane_t *lane = openib_lanes[i];
+        sum += lane ? mca_peek(&lane->counters[counter]) : 0;
     }
     return sum;
 }
 
+const mca_counter_t openib_counters[] = {
+    {"packets", MCA_COUNT, total, OPENIB_PACKETS, "Packets sent"},
+    {"inline", MCA_COUNT, total, OPENIB_INLINE_PACKETS, "Those that were written into their request"},
+    {"packet_bytes", MCA_SUM, total, OPENIB_PACKET_BYTES, "Bytes sent in packets"},
+    {"stalls", MCA_COUNT, total, OPENIB_STALLS, "Tries to send that found no credit or no room"},
+    {"rdma_read", MCA_SUM, total, OPENIB_READ_BYTES, "Bytes that this rank has read from others by RDMA"},
+    {"rdma_written", MCA_SUM, total, OPENIB_WRITTEN_BYTES, "Bytes that it has written to others by RDMA"},
+    {"atomics", MCA_COUNT, total, OPENIB_ATOMICS, "Atomics that it has had a device do"},
+    {0},
+};
+
 void openib_show_statistics(void)
 {
-    const struct {
-        const char *name;
-        uint64_t value;
-    } figures[] = {
-        {"packets", total(OPENIB_PACKETS)},
-        {"inline", total(OPENIB_INLINE_PACKETS)},
-        {"packet_bytes", total(OPENIB_PACKET_BYTES)},
-        {"stalls", total(OPENIB_STALLS)},
-        {"rdma_read", total(OPENIB_READ_BYTES)},
-        {"rdma_written", total(OPENIB_WRITTEN_BYTES)},
-        {"atomics", total(OPENIB_ATOMICS)},
-        {"hits", opal_rcache_counters.hits},
-        {"misses", opal_rcache_counters.misses},
-        {"invalidations", opal_rcache_counters.invalidations},
-        {"evictions", opal_rcache_counters.evictions},
-        {"refusals", opal_rcache_counters.refusals},
-    };
-    char text[OPAL_COUNT_OF(figures) * 40];
-    size_t at = 0;
-    for (size_t i = 0; i < OPAL_COUNT_OF(figures); i++)
-        at += (size_t)snprintf(text + at, sizeof text - at, " %s=%" PRIu64, figures[i].name, figures[i].value);
+    const mca_counter_t *const tables[] = {openib_counters, opal_rcache_measures};
+    char text[OPAL_MESSAGE_MAX / 2] = "";
+    for (size_t i = 0; i < OPAL_COUNT_OF(tables); i++) {
+        for (const mca_counter_t *counter = tables[i]; counter->name; counter++) {
+            size_t at = strlen(text);
+            snprintf(text + at, sizeof text - at, " %s=%" PRIu64, counter->name, counter->read(counter->argument));
+        }
+    }
     opal_notice("rank %u: port=%s%s hook=%s", opal_name_rank(opal_self.name), openib_port.name, text,
                 opal_rcache_hook());
 }
