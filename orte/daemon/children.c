@@ -2,6 +2,8 @@
 #include "orte/daemon/internal.h"
 
 #include "opal/util/report.h"
+#include "opal/util/system.h"
+#include "orte/job/topology.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -9,123 +11,164 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
-enum { GRACE_MS = 500 };
+enum { GRACE_MS = 500, STATUS_NOT_FOUND = 127 /* as from a shell */ };
 
-orte_daemon_t orte_daemon;
-
-static int running;
-static bool finished;
-static pid_t *groups; /* by local rank; 0 once known to be empty */
+int (*orte_daemon_vet)(const orte_job_t *job);
 
 /* A group's id is not reused while it has members, so it is safe to signal for as long as each signal finds some. */
-static void signal_group(int local_rank, int number)
+static void signal_group(orte_child_t *child, int number)
 {
-    if (groups[local_rank] && kill(-groups[local_rank], number) != 0) {
-        orte_guardian_note(-groups[local_rank]);
-        groups[local_rank] = 0;
+    if (child->group && kill(-child->group, number) != 0) {
+        orte_guardian_note(-child->group);
+        child->group = 0;
     }
 }
 
-void orte_daemon_signal(int number)
+void orte_children_signal(orte_share_t *share, int number)
 {
-    for (int i = 0; i < orte_daemon.child_count; i++)
-        signal_group(i, number);
+    for (orte_child_t *child = share->children; child < share->children + share->child_count; child++) {
+        signal_group(child, number);
+        /* It may have left its group. A process that we adopted has none, and is our parent while it lives. */
+        if (child->pid && (share->job->adopted ? child->pid == getppid() : number == SIGKILL))
+            kill(child->pid, number);
+    }
 }
 
-static void finish(void)
+static void use_force(void *job)
 {
-    finished = true;
-    orte_daemon_signal(SIGKILL);
-    orte_guardian_dismiss();
-    orte_strays_end();
-    orte_streams_close();
-    orte_daemon.events->finished();
+    orte_share_t *share = orte_share((int)(intptr_t)job);
+    if (share)
+        orte_children_signal(share, SIGKILL);
+}
+
+void orte_children_doom(const orte_share_t *share)
+{
+    orte_children_signal((orte_share_t *)share, SIGCONT);
+    orte_later(GRACE_MS, use_force, (void *)(intptr_t)share->job->id);
+}
+
+static void finish_if_done(orte_share_t *share)
+{
+    if (share->running)
+        return;
+    for (orte_child_t *child = share->children; child < share->children + share->child_count; child++) {
+        signal_group(child, SIGKILL);
+        if (child->group)
+            orte_guardian_note(-child->group);
+        child->group = 0;
+    }
+    orte_input_close(share);
+    orte_streams_close(share);
+    share->done = true;
+    ORTE_TELL(ORTE_NODE_DONE, ORTE_HEAD, share->job->id);
+}
+
+static void report_exit(orte_child_t *child, int status)
+{
+    child->pid = 0;
+    child->share->running--;
+    ORTE_TELL(ORTE_RANK_EXITED, ORTE_HEAD, child->share->job->id, child->rank,
+              WIFSIGNALED(status) ? WTERMSIG(status) : 0, WIFEXITED(status) ? WEXITSTATUS(status) : 0, child->state);
+    finish_if_done(child->share);
 }
 
 static void reap(evutil_socket_t number OPAL_UNUSED, short what OPAL_UNUSED, void *unused OPAL_UNUSED)
 {
     int status;
     for (pid_t pid; (pid = waitpid(-1, &status, WNOHANG)) > 0;) {
-        for (int i = 0; i < orte_daemon.child_count; i++) {
-            orte_child_t *child = &orte_daemon.children[i];
-            if (child->pid == pid) {
-                child->pid = 0;
-                running--;
-                orte_daemon.events->exited(child->rank, status, child->state);
+        orte_agent_reaped(pid, status);
+        OPAL_LIST_FOREACH (link, &orte_shares) {
+            orte_share_t *share = ORTE_SHARE(link);
+            for (orte_child_t *child = share->children; child < share->children + share->child_count; child++) {
+                if (child->pid == pid)
+                    report_exit(child, status);
+                if (!child->pid)
+                    signal_group(child, 0);
             }
-            if (!child->pid)
-                signal_group(i, 0);
         }
     }
-    if (!running && !finished)
-        finish();
+    orte_daemon_check_end();
 }
 
-static void use_force(evutil_socket_t fd OPAL_UNUSED, short what OPAL_UNUSED, void *unused OPAL_UNUSED)
+void orte_children_watch(void)
 {
-    orte_daemon_signal(SIGKILL);
-    for (int i = 0; i < orte_daemon.child_count; i++)
-        if (orte_daemon.children[i].pid) /* it may have left its group */
-            kill(orte_daemon.children[i].pid, SIGKILL);
+    event_add(evsignal_new(orte_tree.loop, SIGCHLD, reap, NULL), NULL);
 }
 
-void orte_daemon_terminate(int number)
+static int start_child(orte_child_t *child)
 {
-    struct timeval grace = orte_milliseconds(GRACE_MS);
-    orte_daemon_signal(number);
-    orte_daemon_signal(SIGCONT);
-    event_base_once(orte_daemon.loop, -1, EV_TIMEOUT, use_force, NULL, &grace);
-}
-
-static int start_child(int local_rank, hwloc_topology_t topology, bool crowded)
-{
-    orte_child_t *child = &orte_daemon.children[local_rank];
-    int descriptors[3] = {child->rank == 0 ? orte_input_open() : open("/dev/null", O_RDONLY | O_CLOEXEC), -1, -1};
-    for (int sink = STDOUT_FILENO, ends[2]; sink <= STDERR_FILENO && descriptors[sink - 1] >= 0; sink++) {
-        if (pipe2(ends, O_CLOEXEC) == 0) {
-            orte_stream_open(ends[0], sink);
-            descriptors[sink] = ends[1];
-        }
-    }
-    pid_t pid = descriptors[STDERR_FILENO] >= 0
-                    ? orte_spawn(child, descriptors, topology, crowded)
-                    : opal_fail("cannot open pipes for rank %d: %s; raise ulimit -n", child->rank, strerror(errno));
+    int descriptors[3] = {orte_input_open(child), -1, -1};
+    if (descriptors[STDIN_FILENO] >= 0)
+        descriptors[STDOUT_FILENO] = orte_stream_open(child, STDOUT_FILENO);
+    if (descriptors[STDOUT_FILENO] >= 0)
+        descriptors[STDERR_FILENO] = child->share->job->merge_errors ? fcntl(descriptors[1], F_DUPFD_CLOEXEC, 3)
+                                                                     : orte_stream_open(child, STDERR_FILENO);
+    pid_t pid = descriptors[STDERR_FILENO] >= 0 ? orte_spawn(child, descriptors) : -1;
     for (int i = 0; i < 3; i++)
         if (descriptors[i] >= 0)
             close(descriptors[i]);
     if (pid < 0)
         return OPAL_ERROR;
-    child->pid = groups[local_rank] = pid;
+    child->pid = child->group = pid;
     orte_guardian_note(pid);
-    running++;
+    child->share->running++;
     return OPAL_SUCCESS;
 }
 
-int orte_daemon_launch(struct event_base *loop, const orte_job_t *job, int node, const orte_events_t *events)
+static void on_parent_gone(evutil_socket_t fd OPAL_UNUSED, short what OPAL_UNUSED, void *child)
 {
-    int count = job->nodes[node].rank_count;
-    orte_daemon = (orte_daemon_t){.loop = loop,
-                                  .job = job,
-                                  .events = events,
-                                  .node = node,
-                                  .child_count = count,
-                                  .children = opal_alloc((size_t)count, sizeof(orte_child_t))};
-    groups = opal_alloc((size_t)count, sizeof *groups);
-    for (int rank = 0; rank < job->size; rank++)
-        if (job->ranks[rank].node == node)
-            orte_daemon.children[job->ranks[rank].local_rank].rank = rank;
+    report_exit(child, 0);
+    orte_daemon_check_end();
+}
 
-    struct event *on_child = evsignal_new(loop, SIGCHLD, reap, NULL);
-    event_add(on_child, NULL);
-    event_active(on_child, EV_SIGNAL, 1); /* finishes even if no child starts */
-    orte_spawn_prepare();
+/* See ORTE_OPTION_ADOPT. Each variable ends with a null byte, and an empty one ends the list. */
+static int adopt_parent(orte_child_t *child)
+{
+    opal_strings_t variables = {0};
+    int rc = orte_server_environment(child, &variables);
+    opal_strings_take(&variables, opal_strdup(""));
+    for (size_t i = 0; rc == OPAL_SUCCESS && i < variables.count; i++)
+        if (write(STDIN_FILENO, variables.items[i], strlen(variables.items[i]) + 1) < 0)
+            rc = opal_fail("the process that was to be adopted is gone: %s", strerror(errno));
+    opal_strings_free(&variables);
+    if (rc == OPAL_SUCCESS) {
+        child->pid = getppid();
+        child->share->running++;
+        event_base_once(orte_tree.loop, STDIN_FILENO, EV_READ, on_parent_gone, child, NULL);
+    }
+    return rc;
+}
 
-    hwloc_topology_t topology = orte_topology();
-    if (!topology || orte_server_start(topology) != OPAL_SUCCESS)
-        return OPAL_ERROR;
-    bool crowded = orte_is_crowded(topology, count);
-    for (int i = 0; i < count; i++)
-        if (start_child(i, topology, crowded) != OPAL_SUCCESS)
-            return OPAL_ERROR;
-    return OPAL_SUCCESS;
+/* Returns the status for mpirun to exit with, or 0. */
+static int start_all(orte_share_t *share)
+{
+    orte_job_t *job = share->job;
+    if (orte_daemon_vet && orte_daemon_vet(job) != OPAL_SUCCESS)
+        return EXIT_FAILURE;
+    for (int i = 0; !job->adopted && i < share->child_count; i++) {
+        orte_app_t *app = &job->apps[job->ranks[share->children[i].rank].app];
+        if (!app->path && orte_app_locate(app, job) != OPAL_SUCCESS)
+            return STATUS_NOT_FOUND;
+    }
+    if (!orte_topology() || orte_server_register(share) != OPAL_SUCCESS)
+        return EXIT_FAILURE;
+    int ranks = share->child_count;
+    OPAL_LIST_FOREACH (link, &orte_shares)
+        ranks += ORTE_SHARE(link)->running;
+    share->crowded = orte_is_crowded(orte_topology(), opal_cpu_quota(), ranks);
+    for (int i = 0; i < share->child_count; i++)
+        if ((job->adopted ? adopt_parent : start_child)(&share->children[i]) != OPAL_SUCCESS)
+            return EXIT_FAILURE;
+    return 0;
+}
+
+void orte_children_start(orte_share_t *share)
+{
+    int status = start_all(share);
+    if (status) {
+        orte_message_t *message = orte_numbers(ORTE_LAUNCH_FAILED, ORTE_HEAD, (int[]){share->job->id, status}, 2);
+        orte_put_string(message, opal_last_error());
+        orte_send(message);
+    }
+    finish_if_done(share);
 }

@@ -2,6 +2,7 @@
 #include "orte/daemon/internal.h"
 
 #include "opal/util/report.h"
+#include "opal/util/system.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -13,10 +14,12 @@
 #include <sys/prctl.h>
 #endif
 
+char orte_guardian_mark[40];
+
 static int lifeline = -1;
 static pid_t guardian;
 
-static _Noreturn void guard(int fd, const orte_job_t *job)
+static _Noreturn void guard(int fd)
 {
     setsid(); /* out of reach of a signal to the launcher's group */
 #if OPAL_HAVE_PRCTL
@@ -25,34 +28,38 @@ static _Noreturn void guard(int fd, const orte_job_t *job)
     signal(SIGPIPE, SIG_IGN);
     close(STDIN_FILENO);
     close(STDOUT_FILENO);
-    pid_t *groups = opal_alloc((size_t)job->size, sizeof *groups);
+    pid_t *groups = NULL;
     int count = 0;
     for (pid_t note; read(fd, &note, sizeof note) == sizeof note;) {
-        if (note > 0 && count < job->size)
+        if (note > 0) {
+            groups = opal_realloc(groups, (size_t)count + 1, sizeof *groups);
             groups[count++] = note;
+        }
         for (int i = 0; note < 0 && i < count; i++)
             if (groups[i] == -note)
                 groups[i] = groups[--count];
     }
     for (int i = 0; i < count; i++)
         kill(-groups[i], SIGKILL);
-    char *mark = opal_format("PMIX_NAMESPACE=%s", job->name);
-    for (int round = 0; round < 50 && orte_kill_marked(mark); round++)
+    for (int round = 0; round < 50 && orte_kill_marked(orte_guardian_mark); round++)
         usleep(10000);
     if (count)
         dprintf(STDERR_FILENO, "mpirun: the launcher was killed, so its ranks were too\n");
     _exit(0);
 }
 
-int orte_guardian_start(const orte_job_t *job)
+int orte_guardian_start(void)
 {
     int ends[2];
+    unsigned long long random;
+    opal_random(&random, sizeof random);
+    snprintf(orte_guardian_mark, sizeof orte_guardian_mark, "OPALINE_DAEMON=%llx", random);
     orte_strays_adopt();
     if (pipe2(ends, O_CLOEXEC) != 0 || (guardian = fork()) < 0)
         return opal_fail("cannot start a process: %s; check ulimit -u and ulimit -n", strerror(errno));
     if (guardian == 0) {
         close(ends[1]);
-        guard(ends[0], job);
+        guard(ends[0]);
     }
     close(ends[0]);
     lifeline = ends[1];

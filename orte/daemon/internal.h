@@ -3,53 +3,84 @@
 #define ORTE_DAEMON_INTERNAL_H
 
 #include "orte/daemon/daemon.h"
+#include "orte/job/job.h"
 
+#include <pmix_server.h>
 #include <sys/types.h>
 
 typedef struct {
+    struct orte_share *share;
     int rank;
-    pid_t pid;                       /* also its process group; 0 once reaped */
+    pid_t pid;                       /* 0 once reaped */
+    pid_t group;                     /* which it leads; 0 once known to be empty */
     _Atomic orte_rank_state_t state; /* PMIx's thread sets it before the rank can go on */
 } orte_child_t;
 
-typedef struct {
-    struct event_base *loop;
-    const orte_job_t *job;
-    const orte_events_t *events;
-    int node;
+/* This node's part of a job. It lasts until the whole job has ended. */
+typedef struct orte_share {
+    opal_link_t link;
+    orte_job_t *job;
     orte_child_t *children; /* by local rank */
-    int child_count;
-} orte_daemon_t;
-extern orte_daemon_t orte_daemon;
+    int child_count, running;
+    bool crowded, registered, done;
+} orte_share_t;
 
-static inline struct timeval orte_milliseconds(int count)
-{
-    return (struct timeval){.tv_sec = count / 1000, .tv_usec = count % 1000 * 1000L};
-}
+/* daemon.c. Only the loop changes the list; PMIx's thread reads it under the lock. */
+extern opal_link_t orte_shares;
+extern pthread_mutex_t orte_shares_lock;
+#define ORTE_SHARE(item) OPAL_CONTAINER_OF(item, orte_share_t, link)
+orte_share_t *orte_share(int job);
+orte_share_t *orte_share_named(const char *name);
+void orte_daemon_check_end(void);
 
-/* server.c */
-int orte_server_start(hwloc_topology_t topology);
+/* children.c */
+void orte_children_start(orte_share_t *share);
+void orte_children_signal(orte_share_t *share, int number);
+/* Kills the ranks after a moment. */
+void orte_children_doom(const orte_share_t *share);
+void orte_children_watch(void);
+
+/* server.c. The first job starts the server. */
+int orte_server_register(orte_share_t *share);
+void orte_server_forget(const orte_share_t *share);
 /* Adds what a rank needs to reach the server. */
-int orte_server_environment(int rank, opal_strings_t *environment);
+int orte_server_environment(const orte_child_t *child, opal_strings_t *environment);
+void orte_on_ask(orte_message_t *message);
+
+/* describe.c. The job as PMIx wants it, for the caller to destruct. */
+void orte_describe(const orte_share_t *share, pmix_data_array_t *description);
+
+/* requests.c: the calls of PMIx that only other nodes can answer. */
+void orte_requests_start(pmix_server_module_t *module);
+/* Why that rank's spawn failed, for the caller to free. */
+char *orte_spawn_failure(const pmix_proc_t *proc);
 
 /* spawn.c. Gives the child the three descriptors and returns its process id, or -1. */
-pid_t orte_spawn(const orte_child_t *child, const int descriptors[3], hwloc_topology_t topology, bool crowded);
+pid_t orte_spawn(const orte_child_t *child, const int descriptors[3]);
 /* Raises this process's limit on descriptors; children get the old one. */
 void orte_spawn_prepare(void);
+extern opal_strings_t orte_inherited_environment;
 
-/* streams.c. Takes the reading end of a rank's pipe. */
-void orte_stream_open(int fd, int sink);
+/* streams.c. Returns the writing end of a pipe for a rank's standard output or error, or -1. */
+int orte_stream_open(const orte_child_t *child, int sink);
 /* Takes what is left in the pipes, and closes them. */
-void orte_streams_close(void);
-void orte_streams_resume(void);
+void orte_streams_close(const orte_share_t *share);
+void orte_on_output_taken(orte_message_t *message);
 
-/* output.c */
-bool orte_output_congested(void); /* once it has said yes, it calls orte_streams_resume when there is room again */
+/* input.c. A descriptor for a rank's standard input, for the caller to close; -1 on failure. */
+int orte_input_open(const orte_child_t *child);
+void orte_input_close(const orte_share_t *share);
+void orte_on_input(orte_message_t *message);
 
-/* input.c. A descriptor for rank 0's standard input, for the caller to close; -1 on failure. */
-int orte_input_open(void);
+/* agent.c */
+extern bool orte_agents_used;
+void orte_on_start_daemon(orte_message_t *message);
+void orte_agent_reaped(pid_t pid, int status);
+/* Ends those whose daemons are not up, or all. Returns whether none is left. */
+bool orte_agents_dismiss(bool by_force);
 
 /* guardian.c */
+extern char orte_guardian_mark[40];   /* for the ranks' environment, by which it finds their descendants */
 void orte_guardian_note(pid_t group); /* negative once the group is gone */
 void orte_guardian_dismiss(void);
 

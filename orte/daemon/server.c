@@ -1,51 +1,28 @@
-/* The node's PMIx server. Its calls come on PMIx's thread, and are posted to the loop. */
+/* The node's PMIx server, and what it learns of its ranks. Its calls come on PMIx's thread. */
 #include "orte/daemon/internal.h"
 
 #include "opal/util/report.h"
+#include "orte/job/topology.h"
 #include "orte/runtime/protocol.h"
 
 #include <pmix.h>
-#include <pmix_server.h>
 #include <signal.h>
-#include <stdio.h>
 
 /* A rank's own exit says more than its broken connection, and follows at once unless a script wraps the rank. */
 enum { VANISH_DELAY_MS = 300 };
 
-typedef struct {
-    enum { STARTED_MPI, ABORTED, DISCONNECTED } what;
-    orte_child_t *child;
-    int code;
-    char *message;
-} news_t;
-
-static void tell(evutil_socket_t fd OPAL_UNUSED, short what OPAL_UNUSED, void *argument)
-{
-    news_t *news = argument;
-    if (news->what == STARTED_MPI)
-        orte_daemon.events->started_mpi(news->child->rank);
-    else if (news->what == ABORTED)
-        orte_daemon.events->aborted(news->child->rank, news->code, news->message);
-    else if (news->child->pid && news->child->state == ORTE_RANK_ENGAGED)
-        orte_daemon.events->vanished(news->child->rank);
-    free(news->message);
-    free(news);
-}
-
-static void post(news_t news, int delay_ms)
-{
-    struct timeval delay = orte_milliseconds(delay_ms);
-    news_t *copy = opal_alloc(1, sizeof *copy);
-    *copy = news;
-    event_base_once(orte_daemon.loop, -1, EV_TIMEOUT, tell, copy, &delay);
-}
-
+/* On the loop, or under the lock. */
 static orte_child_t *child_of(const pmix_proc_t *proc)
 {
-    const orte_job_t *job = orte_daemon.job;
-    bool ours = proc && PMIX_CHECK_NSPACE(proc->nspace, job->name) && proc->rank < (pmix_rank_t)job->size &&
-                job->ranks[proc->rank].node == orte_daemon.node;
-    return ours ? &orte_daemon.children[job->ranks[proc->rank].local_rank] : NULL;
+    const orte_share_t *share = orte_share_named(proc->nspace);
+    bool ours =
+        share && proc->rank < (pmix_rank_t)share->job->size && share->job->ranks[proc->rank].node == orte_tree.node;
+    return ours ? &share->children[share->job->ranks[proc->rank].local_rank] : NULL;
+}
+
+static orte_message_t *news_of(const orte_child_t *child, orte_message_type_t type)
+{
+    return orte_numbers(type, ORTE_HEAD, (int[]){child->share->job->id, child->rank}, 2);
 }
 
 static pmix_status_t on_connected(const pmix_proc_t *proc OPAL_UNUSED, void *object, pmix_op_cbfunc_t done OPAL_UNUSED,
@@ -53,7 +30,7 @@ static pmix_status_t on_connected(const pmix_proc_t *proc OPAL_UNUSED, void *obj
 {
     orte_child_t *child = object;
     child->state = ORTE_RANK_ENGAGED;
-    post((news_t){.what = STARTED_MPI, .child = child}, 0);
+    orte_send(news_of(child, ORTE_RANK_STARTED));
     return PMIX_OPERATION_SUCCEEDED;
 }
 
@@ -69,23 +46,60 @@ static pmix_status_t on_abort(const pmix_proc_t *proc OPAL_UNUSED, void *object,
                               pmix_proc_t procs[] OPAL_UNUSED, size_t count OPAL_UNUSED,
                               pmix_op_cbfunc_t done OPAL_UNUSED, void *argument OPAL_UNUSED)
 {
-    post(
-        (news_t){
-            .what = ABORTED, .child = object, .code = status, .message = opal_strdup(message ? message : "aborted")},
-        0);
+    orte_message_t *news = news_of(object, ORTE_RANK_ABORTED);
+    orte_put_int(news, status);
+    orte_put_string(news, message ? message : "aborted");
+    orte_send(news);
     return PMIX_SUCCESS;
+}
+
+static bool obey(orte_child_t *child, const pmix_info_t *directive)
+{
+    if (PMIX_CHECK_KEY(directive, ORTE_KEY_ENGAGED)) {
+        child->state = PMIX_INFO_TRUE(directive) ? ORTE_RANK_ENGAGED : ORTE_RANK_RELEASED;
+    } else if (PMIX_CHECK_KEY(directive, ORTE_KEY_TELL) && directive->value.type == PMIX_BYTE_OBJECT) {
+        orte_message_t *news = news_of(child, ORTE_RANK_TOLD);
+        orte_put_bytes(news, directive->value.data.bo.bytes, directive->value.data.bo.size);
+        orte_send(news);
+    } else {
+        return false;
+    }
+    return true;
+}
+
+static void release_result(void *result)
+{
+    PMIX_INFO_DESTRUCT((pmix_info_t *)result);
+    free(result);
 }
 
 static pmix_status_t on_job_control(const pmix_proc_t *requester, const pmix_proc_t targets[] OPAL_UNUSED,
                                     size_t target_count OPAL_UNUSED, const pmix_info_t directives[], size_t count,
                                     pmix_info_cbfunc_t done, void *argument)
 {
+    if (count == 1 && PMIX_CHECK_KEY(&directives[0], ORTE_KEY_WHY)) {
+        pmix_info_t *result = opal_alloc(1, sizeof *result);
+        char *why = orte_spawn_failure(requester);
+        PMIx_Info_load(result, ORTE_KEY_WHY, why, PMIX_STRING);
+        free(why);
+        done(PMIX_SUCCESS, result, 1, argument, release_result, result);
+        return PMIX_SUCCESS;
+    }
+    pthread_mutex_lock(&orte_shares_lock);
     orte_child_t *child = child_of(requester);
-    if (!child || count != 1 || !PMIX_CHECK_KEY(&directives[0], ORTE_KEY_ENGAGED))
-        return PMIX_ERR_NOT_SUPPORTED;
-    child->state = PMIX_INFO_TRUE(&directives[0]) ? ORTE_RANK_ENGAGED : ORTE_RANK_RELEASED;
-    done(PMIX_SUCCESS, NULL, 0, argument, NULL, NULL);
-    return PMIX_SUCCESS;
+    bool obeyed = child && count == 1 && obey(child, &directives[0]);
+    pthread_mutex_unlock(&orte_shares_lock);
+    if (obeyed)
+        done(PMIX_SUCCESS, NULL, 0, argument, NULL, NULL);
+    return obeyed ? PMIX_SUCCESS : PMIX_ERR_NOT_SUPPORTED;
+}
+
+static void check_vanished(void *proc)
+{
+    const orte_child_t *child = child_of(proc);
+    if (child && child->pid && child->state == ORTE_RANK_ENGAGED)
+        orte_send(news_of(child, ORTE_RANK_VANISHED));
+    free(proc);
 }
 
 /* PMIx gathers the losses of a short time into one event, with the later ones among its items. */
@@ -95,11 +109,11 @@ static void on_lost_connection(size_t handler OPAL_UNUSED, pmix_status_t status 
                                void *argument)
 {
     for (size_t i = 0; i <= count; i++) {
-        orte_child_t *child = child_of(i == count                        ? source
-                                       : info[i].value.type == PMIX_PROC ? info[i].value.data.proc
-                                                                         : NULL);
-        if (child)
-            post((news_t){.what = DISCONNECTED, .child = child}, VANISH_DELAY_MS);
+        const pmix_proc_t *proc = i == count                        ? source
+                                  : info[i].value.type == PMIX_PROC ? info[i].value.data.proc
+                                                                    : NULL;
+        if (proc)
+            orte_later(VANISH_DELAY_MS, check_vanished, memcpy(opal_alloc(1, sizeof *proc), proc, sizeof *proc));
     }
     if (done)
         done(PMIX_EVENT_ACTION_COMPLETE, NULL, 0, NULL, NULL, argument);
@@ -112,74 +126,7 @@ static int failed(const char *call, pmix_status_t status)
     return opal_fail("%s failed (%s)", call, PMIx_Error_string(status));
 }
 
-static void add_number(void *list, const char *key, int number)
-{
-    uint32_t value = (uint32_t)number;
-    PMIx_Info_list_add(list, key, &value, PMIX_UINT32);
-}
-
-/* Ends the inner list. */
-static void add_list(void *list, const char *key, void *inner)
-{
-    pmix_data_array_t array;
-    PMIx_Info_list_convert(inner, &array);
-    PMIx_Info_list_add(list, key, &array, PMIX_DATA_ARRAY);
-    PMIx_Data_array_destruct(&array);
-    PMIx_Info_list_release(inner);
-}
-
-static void describe_node(void *list)
-{
-    char *peers;
-    size_t length;
-    FILE *text = open_memstream(&peers, &length);
-    for (int i = 0; i < orte_daemon.child_count; i++)
-        fprintf(text, "%s%d", i ? "," : "", orte_daemon.children[i].rank);
-    fclose(text);
-    void *node = PMIx_Info_list_start();
-    PMIx_Info_list_add(node, PMIX_HOSTNAME, orte_daemon.job->nodes[orte_daemon.node].name, PMIX_STRING);
-    add_number(node, PMIX_NODEID, orte_daemon.node);
-    add_number(node, PMIX_LOCAL_SIZE, orte_daemon.child_count);
-    PMIx_Info_list_add(node, PMIX_LOCAL_PEERS, peers, PMIX_STRING);
-    add_list(list, PMIX_NODE_INFO_ARRAY, node);
-    free(peers);
-}
-
-/* Every rank receives all of this, so it describes this node's ranks alone, and briefly. */
-static int register_job(void)
-{
-    const orte_job_t *job = orte_daemon.job;
-    void *list = PMIx_Info_list_start();
-    add_number(list, PMIX_JOB_SIZE, job->size);
-    add_number(list, PMIX_UNIV_SIZE, orte_job_universe_size(job));
-    add_number(list, PMIX_NUM_NODES, job->node_count);
-    describe_node(list);
-    for (int i = 0; i < orte_daemon.child_count; i++) {
-        pmix_rank_t rank = (pmix_rank_t)orte_daemon.children[i].rank;
-        void *proc = PMIx_Info_list_start();
-        PMIx_Info_list_add(proc, PMIX_RANK, &rank, PMIX_PROC_RANK);
-        add_number(proc, PMIX_APPNUM, job->ranks[rank].app);
-        add_number(proc, PMIX_NODEID, orte_daemon.node);
-        PMIx_Info_list_add(proc, PMIX_HOSTNAME, job->nodes[orte_daemon.node].name, PMIX_STRING);
-        add_list(list, PMIX_PROC_DATA, proc);
-    }
-    pmix_data_array_t array;
-    pmix_proc_t proc;
-    PMIX_LOAD_PROCID(&proc, job->name, 0);
-    PMIx_Info_list_convert(list, &array);
-    PMIx_Info_list_release(list);
-    int rc = failed("PMIx_server_register_nspace", PMIx_server_register_nspace(proc.nspace, orte_daemon.child_count,
-                                                                               array.array, array.size, NULL, NULL));
-    PMIx_Data_array_destruct(&array);
-    for (int i = 0; rc == OPAL_SUCCESS && i < orte_daemon.child_count; i++) {
-        proc.rank = (pmix_rank_t)orte_daemon.children[i].rank;
-        rc = failed("PMIx_server_register_client",
-                    PMIx_server_register_client(&proc, getuid(), getgid(), &orte_daemon.children[i], NULL, NULL));
-    }
-    return rc;
-}
-
-int orte_server_start(hwloc_topology_t topology)
+static int start_server(void)
 {
     static pmix_server_module_t module = {.client_connected = on_connected,
                                           .client_finalized = on_finalized,
@@ -187,11 +134,13 @@ int orte_server_start(hwloc_topology_t topology)
                                           .job_control = on_job_control};
     static pmix_topology_t described = {.source = "hwloc"};
     static pmix_status_t lost = PMIX_ERR_LOST_CONNECTION;
-    const bool no = false;
-    described.topology = topology;
-    pmix_info_t info[3] = {[2] = {.key = PMIX_TOPOLOGY2, .value = {.type = PMIX_TOPO, .data.topo = &described}}};
+    const bool no = false, yes = true;
+    orte_requests_start(&module);
+    described.topology = orte_topology();
+    pmix_info_t info[4] = {[3] = {.key = PMIX_TOPOLOGY2, .value = {.type = PMIX_TOPO, .data.topo = &described}}};
     PMIx_Info_load(&info[0], PMIX_SERVER_TOOL_SUPPORT, &no, PMIX_BOOL);
-    PMIx_Info_load(&info[1], PMIX_HOSTNAME, orte_daemon.job->nodes[orte_daemon.node].name, PMIX_STRING);
+    PMIx_Info_load(&info[1], PMIX_HOSTNAME, orte_tree.name, PMIX_STRING);
+    PMIx_Info_load(&info[2], PMIX_HOSTNAME_KEEP_FQDN, &yes, PMIX_BOOL);
 
     /* The other stores keep files, whose names would give the job's away; munge would need its daemon. */
     setenv("PMIX_MCA_gds", "hash", 1);
@@ -207,14 +156,43 @@ int orte_server_start(hwloc_topology_t topology)
         return opal_fail("cannot start the PMIx server (%s); it needs the loopback interface to be up",
                          PMIx_Error_string(status));
     PMIx_Register_event_handler(&lost, 1, NULL, 0, on_lost_connection, NULL, NULL);
-    return register_job();
+    return OPAL_SUCCESS;
 }
 
-int orte_server_environment(int rank, opal_strings_t *environment)
+int orte_server_register(orte_share_t *share)
+{
+    static bool started;
+    if (!started && start_server() != OPAL_SUCCESS)
+        return OPAL_ERROR;
+    started = share->registered = true;
+    pmix_data_array_t array;
+    pmix_proc_t proc;
+    PMIX_LOAD_PROCID(&proc, share->job->name, 0);
+    orte_describe(share, &array);
+    int rc = failed("PMIx_server_register_nspace",
+                    PMIx_server_register_nspace(proc.nspace, share->child_count, array.array, array.size, NULL, NULL));
+    PMIx_Data_array_destruct(&array);
+    for (int i = 0; rc == OPAL_SUCCESS && i < share->child_count; i++) {
+        proc.rank = (pmix_rank_t)share->children[i].rank;
+        rc = failed("PMIx_server_register_client",
+                    PMIx_server_register_client(&proc, getuid(), getgid(), &share->children[i], NULL, NULL));
+    }
+    return rc;
+}
+
+void orte_server_forget(const orte_share_t *share)
+{
+    pmix_proc_t proc;
+    PMIX_LOAD_PROCID(&proc, share->job->name, 0);
+    if (share->registered)
+        PMIx_server_deregister_nspace(proc.nspace, NULL, NULL);
+}
+
+int orte_server_environment(const orte_child_t *child, opal_strings_t *environment)
 {
     pmix_proc_t proc;
     char **entries = NULL;
-    PMIX_LOAD_PROCID(&proc, orte_daemon.job->name, (pmix_rank_t)rank);
+    PMIX_LOAD_PROCID(&proc, child->share->job->name, (pmix_rank_t)child->rank);
     int rc = failed("PMIx_server_setup_fork", PMIx_server_setup_fork(&proc, &entries));
     for (char **entry = entries; entry && *entry; entry++)
         opal_strings_take(environment, *entry);
@@ -222,4 +200,28 @@ int orte_server_environment(int rank, opal_strings_t *environment)
     opal_strings_take(environment, opal_strdup("PMIX_MCA_gds=hash"));
     opal_strings_take(environment, opal_strdup("PMIX_MCA_psec=native"));
     return rc;
+}
+
+static void release_question(pmix_status_t status OPAL_UNUSED, void *argument)
+{
+    pmix_info_t *info = argument;
+    PMIX_INFO_DESTRUCT(&info[0]);
+    free(info);
+}
+
+void orte_on_ask(orte_message_t *message)
+{
+    const orte_share_t *share = orte_share(orte_get_int(message));
+    uint32_t question = (uint32_t)orte_get_int(message);
+    if (!share || !share->registered || share->done)
+        return;
+    pmix_proc_t ranks;
+    pmix_info_t *info = opal_alloc(3, sizeof *info);
+    PMIX_LOAD_PROCID(&ranks, share->job->name, PMIX_RANK_WILDCARD);
+    PMIx_Info_load(&info[0], PMIX_EVENT_CUSTOM_RANGE, &ranks, PMIX_PROC);
+    PMIx_Info_load(&info[1], PMIX_EVENT_DO_NOT_CACHE, NULL, PMIX_BOOL);
+    PMIx_Info_load(&info[2], ORTE_KEY_QUESTION, &question, PMIX_UINT32);
+    if (PMIx_Notify_event(ORTE_EVENT_QUESTION, NULL, PMIX_RANGE_CUSTOM, info, 3, release_question, info) !=
+        PMIX_SUCCESS)
+        release_question(PMIX_SUCCESS, info);
 }

@@ -2,7 +2,9 @@
 #include "orte/daemon/internal.h"
 
 #include "opal/util/report.h"
+#include "opal/util/system.h"
 #include "orte/daemon/adapters.h"
+#include "orte/job/topology.h"
 #include "orte/runtime/protocol.h"
 
 #include <errno.h>
@@ -16,7 +18,7 @@
 #endif
 
 static struct rlimit inherited_descriptors;
-static opal_strings_t inherited_environment;
+opal_strings_t orte_inherited_environment;
 
 void orte_spawn_prepare(void)
 {
@@ -24,9 +26,10 @@ void orte_spawn_prepare(void)
     setrlimit(RLIMIT_NOFILE, &(struct rlimit){inherited_descriptors.rlim_max, inherited_descriptors.rlim_max});
     /* If a rank of another job started us, its PMIx server is not our ranks'. */
     for (char **entry = environ; *entry; entry++)
-        if (strncmp(*entry, "PMIX_", 5) != 0 || !strncmp(*entry, "PMIX_MCA_", 9) ||
-            !strncmp(*entry, "PMIX_INSTALL", 12))
-            opal_strings_take(&inherited_environment, opal_strdup(*entry));
+        if ((strncmp(*entry, "PMIX_", 5) != 0 || !strncmp(*entry, "PMIX_MCA_", 9) ||
+             !strncmp(*entry, "PMIX_INSTALL", 12)) &&
+            strncmp(*entry, ORTE_ENV_PARENT "=", sizeof ORTE_ENV_PARENT) != 0)
+            opal_strings_take(&orte_inherited_environment, opal_strdup(*entry));
 }
 
 /* Takes `entry`, NAME=VALUE. */
@@ -49,13 +52,26 @@ static void put_all(opal_strings_t *environment, const opal_strings_t *entries)
         put(environment, opal_strdup(entries->items[i]));
 }
 
-static int build_environment(const orte_child_t *child, bool crowded, opal_strings_t *environment)
+static void prepend(opal_strings_t *environment, const char *name, const char *directory)
 {
-    const orte_job_t *job = orte_daemon.job;
+    const char *old = NULL;
+    for (size_t i = 0; i < environment->count; i++)
+        if (!strncmp(environment->items[i], name, strlen(name)))
+            old = environment->items[i] + strlen(name);
+    put(environment, opal_format("%s%s%s%s", name, directory, old && *old ? ":" : "", old ? old : ""));
+}
+
+static int build_environment(const orte_child_t *child, opal_strings_t *environment)
+{
+    const orte_job_t *job = child->share->job;
     const orte_rank_t *rank = &job->ranks[child->rank];
     const orte_app_t *app = &job->apps[rank->app];
-    for (size_t i = 0; i < inherited_environment.count; i++)
-        opal_strings_take(environment, opal_strdup(inherited_environment.items[i]));
+    for (size_t i = 0; i < orte_inherited_environment.count; i++)
+        opal_strings_take(environment, opal_strdup(orte_inherited_environment.items[i]));
+    if (job->prefix && orte_tree.node != ORTE_HEAD) {
+        prepend(environment, "PATH=", opal_directory(OPAL_BINDIR));
+        prepend(environment, "LD_LIBRARY_PATH=", opal_directory(OPAL_LIBDIR));
+    }
     put_all(environment, &job->environment);
     put_all(environment, &app->environment);
     if (app->directory)
@@ -64,12 +80,13 @@ static int build_environment(const orte_child_t *child, bool crowded, opal_strin
     put(environment, opal_format("OMPI_COMM_WORLD_SIZE=%d", job->size));
     put(environment, opal_format("OMPI_COMM_WORLD_LOCAL_RANK=%d", rank->local_rank));
     put(environment, opal_format("OMPI_COMM_WORLD_NODE_RANK=%d", rank->local_rank));
-    put(environment, opal_format("OMPI_COMM_WORLD_LOCAL_SIZE=%d", orte_daemon.child_count));
-    put(environment, opal_format("OMPI_UNIVERSE_SIZE=%d", orte_job_universe_size(job)));
+    put(environment, opal_format("OMPI_COMM_WORLD_LOCAL_SIZE=%d", child->share->child_count));
+    put(environment, opal_format("OMPI_UNIVERSE_SIZE=%d", job->universe_size));
     put(environment, opal_format(ORTE_ENV_LAUNCHER "=%d", (int)getpid()));
-    put(environment, opal_format(ORTE_ENV_CROWDED "=%d", crowded));
+    put(environment, opal_format(ORTE_ENV_CROWDED "=%d", child->share->crowded));
+    put(environment, opal_strdup(orte_guardian_mark));
     opal_strings_t for_pmix = {0};
-    int rc = orte_server_environment(child->rank, &for_pmix);
+    int rc = orte_server_environment(child, &for_pmix);
     put_all(environment, &for_pmix);
     opal_strings_free(&for_pmix);
     return rc == OPAL_SUCCESS ? orte_adapters_prepare(app->path, environment) : rc;
@@ -122,7 +139,8 @@ static char **shell_command(const orte_app_t *app)
 
 static pid_t run(const orte_child_t *child, const int descriptors[3], char **environment)
 {
-    const orte_app_t *app = &orte_daemon.job->apps[orte_daemon.job->ranks[child->rank].app];
+    const orte_job_t *job = child->share->job;
+    const orte_app_t *app = &job->apps[job->ranks[child->rank].app];
     char **through_shell = shell_command(app);
     int report[2], error = 0; /* a successful exec closes the pipe */
     pid_t pid = -1;
@@ -152,25 +170,21 @@ static pid_t run(const orte_child_t *child, const int descriptors[3], char **env
     return pid;
 }
 
-pid_t orte_spawn(const orte_child_t *child, const int descriptors[3], hwloc_topology_t topology, bool crowded)
+pid_t orte_spawn(const orte_child_t *child, const int descriptors[3])
 {
-    const orte_job_t *job = orte_daemon.job;
     opal_strings_t environment = {0};
-    if (build_environment(child, crowded, &environment) != OPAL_SUCCESS) {
+    if (build_environment(child, &environment) != OPAL_SUCCESS) {
         opal_strings_free(&environment);
         return -1;
     }
     /* The child inherits this thread's binding. A binding that the system refuses only costs speed. */
-    hwloc_bitmap_t processors =
-        crowded && job->binding == ORTE_BIND_SHARE
-            ? NULL
-            : orte_binding(job, topology, job->ranks[child->rank].local_rank, orte_daemon.child_count);
+    hwloc_const_bitmap_t processors = child->share->job->ranks[child->rank].processors;
+    hwloc_topology_t topology = orte_topology();
     if (processors)
         hwloc_set_cpubind(topology, processors, HWLOC_CPUBIND_THREAD);
     pid_t pid = run(child, descriptors, environment.items);
     if (processors)
         hwloc_set_cpubind(topology, hwloc_topology_get_topology_cpuset(topology), HWLOC_CPUBIND_THREAD);
-    hwloc_bitmap_free(processors);
     opal_strings_free(&environment);
     return pid;
 }

@@ -34,11 +34,14 @@ static int each_process(const char *name, int (*visit)(pid_t pid, FILE *file, co
     return total;
 }
 
+/* The master of ssh's shared connections is no stray: other logins may be using it. */
 static bool is_child(FILE *stat)
 {
     char line[256]; /* PID (NAME) STATE PARENT ... */
     line[fread(line, 1, sizeof line - 1, stat)] = '\0';
     const char *name_end = strrchr(line, ')');
+    if (orte_agents_used && strstr(line, " (ssh) "))
+        return false;
     return name_end && strlen(name_end) > 4 && strtol(name_end + 4, NULL, 10) == getpid();
 }
 

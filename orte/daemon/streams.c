@@ -1,149 +1,155 @@
-/*
- * Reads the ranks' output and passes it on in whole lines.
- *
- * An unfinished line, such as a prompt, is shown once its rank has been quiet for a moment. That rank then has the
- * floor: the others' lines wait until it ends its line, though not for ever.
- */
+/* Reads the ranks' output and sends it to the head. Only so much may be on its way, which holds the ranks back. */
 #include "orte/daemon/internal.h"
 
-#include "opal/util/list.h"
-#include "opal/util/system.h"
+#include "opal/util/report.h"
 
 #include <errno.h>
 #include <fcntl.h>
 #include <sys/ioctl.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
-enum { READ_BYTES = 64 << 10, LINE_BYTES_MAX = 1 << 20, QUIET_MS = 100, FLOOR_MS = 2000 };
+enum { READ_BYTES = 64 << 10, WINDOW_BYTES = 512 << 10 };
 
 typedef struct {
     opal_link_t link;
-    struct event *event; /* NULL after the end of the file */
-    int fd, sink;
-    char *held;
-    size_t length;
-    size_t lines; /* of the held bytes, those that are whole lines */
-    uint64_t last_read;
+    struct event *event;
+    const orte_child_t *child;
+    int sink;
+    int file; /* for --output-filename, or -1 */
 } stream_t;
 
 static opal_link_t streams = {&streams, &streams};
-static struct event *timer;
-static struct {
-    stream_t *holder;
-    uint64_t since;
-} floors[STDERR_FILENO + 1];
+static int on_its_way;
+static bool paused;
 
-static void emit(stream_t *stream, size_t length)
+static void send_bytes(const stream_t *stream, const char *bytes, size_t length)
 {
-    if (!length)
+    const orte_job_t *job = stream->child->share->job;
+    if (job->output_hidden)
         return;
-    orte_output_write(stream->sink, stream->held, length);
-    bool keeps_floor = stream->held[length - 1] != '\n' && stream->event;
-    if (keeps_floor && floors[stream->sink].holder != stream)
-        floors[stream->sink].since = opal_now();
-    floors[stream->sink].holder = keeps_floor ? stream : NULL;
-    stream->length -= length;
-    stream->lines = 0;
-    memmove(stream->held, stream->held + length, stream->length);
+    orte_message_t *message =
+        orte_numbers(ORTE_OUTPUT, ORTE_HEAD, (int[]){job->id, stream->child->rank, stream->sink}, 3);
+    orte_put_bytes(message, bytes, length);
+    orte_send(message);
+    on_its_way += (int)length;
 }
 
-/* Emits what may go now. Returns whether some has to wait. */
-static bool flush(stream_t *stream)
+static void record(stream_t *stream, const char *bytes, size_t length)
 {
-    uint64_t now = opal_now();
-    stream_t *holder = floors[stream->sink].holder;
-    if (holder && holder != stream && now - floors[stream->sink].since < FLOOR_MS * OPAL_MILLISECOND)
-        return stream->length > 0;
-    bool everything = !stream->event || stream->length - stream->lines >= LINE_BYTES_MAX ||
-                      now - stream->last_read >= QUIET_MS * OPAL_MILLISECOND;
-    emit(stream, everything ? stream->length : stream->lines);
-    if (floors[stream->sink].holder == stream && !stream->event)
-        floors[stream->sink].holder = NULL;
-    return stream->length > 0;
-}
-
-/* A stream that may not be emptied is not read either, which holds its rank back and bounds our memory. */
-static void attend(stream_t *stream)
-{
-    struct timeval soon = orte_milliseconds(QUIET_MS / 2);
-    if (flush(stream) && !evtimer_pending(timer, NULL))
-        evtimer_add(timer, &soon);
-    if (stream->event && (stream->length >= LINE_BYTES_MAX || orte_output_congested()))
-        event_del(stream->event);
-    else if (stream->event)
-        event_add(stream->event, NULL);
-}
-
-void orte_streams_resume(void)
-{
-    OPAL_LIST_FOREACH (link, &streams)
-        attend(OPAL_CONTAINER_OF(link, stream_t, link));
-}
-
-static void on_timer(evutil_socket_t fd OPAL_UNUSED, short what OPAL_UNUSED, void *unused OPAL_UNUSED)
-{
-    orte_streams_resume();
+    for (ssize_t written; stream->file >= 0 && length; bytes += written, length -= (size_t)written) {
+        if ((written = write(stream->file, bytes, length)) < 0) {
+            const orte_job_t *job = stream->child->share->job;
+            orte_message_t *message = orte_numbers(ORTE_LAUNCH_FAILED, ORTE_HEAD, (int[]){job->id, EXIT_FAILURE}, 2);
+            opal_record_error("cannot write the output of rank %d in %s: %s", stream->child->rank,
+                              job->output_directory, strerror(errno));
+            orte_put_string(message, opal_last_error());
+            orte_send(message);
+            close(stream->file);
+            stream->file = -1;
+        }
+    }
 }
 
 static void end_of_file(stream_t *stream)
 {
+    int fd = event_get_fd(stream->event);
+    send_bytes(stream, NULL, 0);
     event_free(stream->event);
-    stream->event = NULL;
-    close(stream->fd);
+    close(fd);
+    if (stream->file >= 0)
+        close(stream->file);
+    opal_list_remove(&stream->link);
+    free(stream);
 }
 
-static void read_some(stream_t *stream, size_t most)
+static ssize_t read_some(stream_t *stream)
 {
-    stream->held = opal_realloc(stream->held, stream->length + most, 1);
-    ssize_t got = read(stream->fd, stream->held + stream->length, most);
+    static char bytes[READ_BYTES];
+    ssize_t got = read(event_get_fd(stream->event), bytes, sizeof bytes);
     if (got > 0) {
-        const char *newline = memrchr(stream->held + stream->length, '\n', (size_t)got);
-        stream->lines = newline ? (size_t)(newline + 1 - stream->held) : stream->lines;
-        stream->length += (size_t)got;
-        stream->last_read = opal_now();
-    } else if (got == 0 || (errno != EAGAIN && errno != EINTR)) {
-        end_of_file(stream);
+        record(stream, bytes, (size_t)got);
+        send_bytes(stream, bytes, (size_t)got);
     }
+    return got;
 }
 
 static void on_readable(evutil_socket_t fd OPAL_UNUSED, short what OPAL_UNUSED, void *argument)
 {
     stream_t *stream = argument;
-    bool had_floor = floors[stream->sink].holder == stream;
-    read_some(stream, READ_BYTES);
-    attend(stream);
-    if (had_floor && floors[stream->sink].holder != stream)
-        orte_streams_resume();
+    if (on_its_way >= WINDOW_BYTES) {
+        /* The one that has waited longest is resumed first. */
+        opal_list_remove(&stream->link);
+        opal_list_append(&streams, &stream->link);
+        event_del(stream->event);
+        paused = true;
+        return;
+    }
+    ssize_t got = read_some(stream);
+    if (got == 0 || (got < 0 && errno != EAGAIN && errno != EINTR))
+        end_of_file(stream);
 }
 
-void orte_stream_open(int fd, int sink)
+void orte_on_output_taken(orte_message_t *message)
 {
-    if (!timer)
-        timer = evtimer_new(orte_daemon.loop, on_timer, NULL);
+    on_its_way -= orte_get_int(message);
+    if (!paused || on_its_way >= WINDOW_BYTES)
+        return;
+    paused = false;
+    OPAL_LIST_FOREACH (link, &streams)
+        event_add(OPAL_CONTAINER_OF(link, stream_t, link)->event, NULL);
+}
+
+static int create_file(const orte_child_t *child, int sink)
+{
+    const orte_job_t *job = child->share->job;
+    char *path = opal_format("%s/%d/rank.%d/%s", job->output_directory, job->id, child->rank,
+                             sink == STDOUT_FILENO ? "stdout" : "stderr");
+    for (char *slash = path; (slash = strchr(slash + 1, '/')); *slash = '/') {
+        *slash = '\0';
+        mkdir(path, 0777);
+    }
+    int fd = open(path, O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC, 0666);
+    if (fd < 0)
+        opal_record_error("cannot create %s: %s", path, strerror(errno));
+    free(path);
+    return fd;
+}
+
+int orte_stream_open(const orte_child_t *child, int sink)
+{
+    int ends[2], file = -1;
+    if (child->share->job->output_directory && (file = create_file(child, sink)) < 0)
+        return -1;
+    if (pipe2(ends, O_CLOEXEC) != 0) {
+        opal_record_error("cannot open pipes for rank %d: %s; raise ulimit -n", child->rank, strerror(errno));
+        if (file >= 0)
+            close(file);
+        return -1;
+    }
     stream_t *stream = opal_alloc(1, sizeof *stream);
-    fcntl(fd, F_SETFL, O_NONBLOCK);
-    *stream = (stream_t){
-        .fd = fd, .sink = sink, .event = event_new(orte_daemon.loop, fd, EV_READ | EV_PERSIST, on_readable, stream)};
+    fcntl(ends[0], F_SETFL, O_NONBLOCK);
+    *stream = (stream_t){.child = child,
+                         .sink = sink,
+                         .file = file,
+                         .event = event_new(orte_tree.loop, ends[0], EV_READ | EV_PERSIST, on_readable, stream)};
     opal_list_append(&streams, &stream->link);
     event_add(stream->event, NULL);
+    return ends[1];
 }
 
 /* The ranks are gone, so what a pipe holds now is the last of theirs, whoever else still has it open. */
-void orte_streams_close(void)
+void orte_streams_close(const orte_share_t *share)
 {
     OPAL_LIST_FOREACH (link, &streams) {
         stream_t *stream = OPAL_CONTAINER_OF(link, stream_t, link);
         int left = 0;
-        if (stream->event && ioctl(stream->fd, FIONREAD, &left) == 0 && left > 0)
-            read_some(stream, (size_t)left);
-        if (stream->event)
-            end_of_file(stream);
+        if (stream->child->share == share && ioctl(event_get_fd(stream->event), FIONREAD, &left) == 0)
+            for (ssize_t got; left > 0 && (got = read_some(stream)) > 0;)
+                left -= (int)got;
     }
-    for (int sink = STDOUT_FILENO; sink <= STDERR_FILENO; sink++)
-        if (floors[sink].holder)
-            flush(floors[sink].holder);
-    /* Whole lines go first, so that no rank's unfinished last line runs into one of them. */
-    OPAL_LIST_FOREACH (link, &streams)
-        emit(OPAL_CONTAINER_OF(link, stream_t, link), OPAL_CONTAINER_OF(link, stream_t, link)->lines);
-    orte_streams_resume();
+    /* Only now, so that no rank's unfinished last line runs into a whole one. */
+    OPAL_LIST_FOREACH_SAFE (link, &streams)
+        if (OPAL_CONTAINER_OF(link, stream_t, link)->child->share == share)
+            end_of_file(OPAL_CONTAINER_OF(link, stream_t, link));
 }

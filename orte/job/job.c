@@ -1,129 +1,125 @@
 #include "orte/job/job.h"
 
-#include "opal/util/report.h"
 #include "opal/util/system.h"
 
-#include <dirent.h>
-#include <errno.h>
 #include <inttypes.h>
 #include <stdio.h>
-#include <sys/stat.h>
-#include <unistd.h>
 
-void orte_job_name(orte_job_t *job)
+/* The fields that travel. */
+#define JOB_NUMBERS(X) X(id) X(size) X(universe_size) X(input_rank) X(merge_errors) X(output_hidden) X(adopted)
+#define JOB_STRINGS(X) X(search_last) X(prefix) X(output_directory)
+#define APP_STRINGS(X) X(origin) X(directory) X(search_first) X(host_list) X(hostfile)
+#define RANK_NUMBERS(X) X(app) X(node) X(local_rank)
+
+#define PUT_NUMBER(field) orte_put_int(message, it->field);
+#define GET_NUMBER(field) it->field = orte_get_int(message);
+#define PUT_STRING(field) orte_put_string(message, it->field);
+#define GET_STRING(field) it->field = copy_of(orte_get_string(message));
+#define FREE_STRING(field) free(it->field);
+
+orte_job_t *orte_job_new(void)
 {
+    orte_job_t *job = opal_alloc(1, sizeof *job);
     uint64_t random[2];
     opal_random(random, sizeof random);
     snprintf(job->name, sizeof job->name, "opaline-%016" PRIx64 "%016" PRIx64, random[0], random[1]);
+    return job;
 }
 
-int orte_job_universe_size(const orte_job_t *job)
+orte_app_t *orte_job_add_app(orte_job_t *job)
 {
-    int slots = 0;
-    for (int i = 0; i < job->node_count; i++)
-        slots += job->nodes[i].slots;
-    return OPAL_MAX(slots, job->size);
+    if ((job->app_count & (job->app_count - 1)) == 0)
+        job->apps = opal_realloc(job->apps, 2 * (size_t)job->app_count + 1, sizeof *job->apps);
+    return memset(&job->apps[job->app_count++], 0, sizeof *job->apps);
 }
 
-/* 0 if the file can be run, else why not. */
-static int runnable(const char *path)
+void orte_job_free(orte_job_t *job)
 {
-    struct stat file;
-    if (stat(path, &file) != 0)
-        return errno;
-    return S_ISDIR(file.st_mode) ? EISDIR : access(path, X_OK) == 0 ? 0 : errno;
-}
-
-static const char *search_path(const orte_app_t *app)
-{
-    const char *path = getenv("PATH") ? getenv("PATH") : "/usr/bin:/bin";
-    for (size_t i = 0; i < app->environment.count; i++)
-        if (!strncmp(app->environment.items[i], "PATH=", 5))
-            path = app->environment.items[i] + 5;
-    return path;
-}
-
-static void offer_programs(opal_suggestion_t *suggestion, const char *candidate)
-{
-    char *directory = opal_strdup(candidate);
-    *strrchr(directory, '/') = '\0';
-    DIR *listing = opendir(*directory ? directory : "/");
-    for (struct dirent *entry; listing && (entry = readdir(listing));)
-        if (entry->d_name[0] != '.' && entry->d_type != DT_DIR &&
-            faccessat(dirfd(listing), entry->d_name, X_OK, 0) == 0)
-            opal_suggestion_offer(suggestion, entry->d_name);
-    if (listing)
-        closedir(listing);
-    free(directory);
-}
-
-static int not_found(const char *program, const opal_strings_t *candidates, int error)
-{
-    if (error != ENOENT)
-        return opal_fail("cannot run \"%s\": %s", program, strerror(error));
-    const char *name = strrchr(program, '/') ? strrchr(program, '/') + 1 : program;
-    opal_suggestion_t suggestion = {.typed = name};
-    for (size_t i = candidates->count; i-- > 0;)
-        offer_programs(&suggestion, candidates->items[i]);
-    if (suggestion.nearest[0] && suggestion.distance <= 2)
-        return opal_fail("the program \"%s\" was not found; did you mean %.*s%s?", program, (int)(name - program),
-                         program, suggestion.nearest);
-    return opal_fail("the program \"%s\" was not found%s", program,
-                     name == program ? " in PATH or the working directory" : "");
-}
-
-/* The paths that the program's name may mean, in order. Each is absolute. */
-static void list_candidates(const orte_app_t *app, const char *here, opal_strings_t *candidates)
-{
-    const char *program = app->argv.items[0];
-    opal_strings_t directories = {0};
-    if (!strchr(program, '/'))
-        opal_strings_split(&directories, search_path(app), ":");
-    if (app->directory)
-        opal_strings_take(&directories, opal_strdup(app->directory));
-    opal_strings_take(&directories, opal_strdup(here));
-    for (size_t i = 0; i < directories.count; i++) {
-        const char *directory = directories.items[i];
-        opal_strings_take(candidates, *program == '/'     ? opal_strdup(program)
-                                      : *directory == '/' ? opal_format("%s/%s", directory, program)
-                                                          : opal_format("%s/%s/%s", here, directory, program));
+    for (int i = 0; i < job->app_count; i++) {
+        orte_app_t *it = &job->apps[i];
+        APP_STRINGS(FREE_STRING)
+        opal_strings_free(&it->argv);
+        opal_strings_free(&it->environment);
+        orte_hosts_free(&it->hosts);
+        free(it->path);
     }
-    opal_strings_free(&directories);
+    for (int rank = 0; rank < job->size; rank++)
+        hwloc_bitmap_free(job->ranks[rank].processors);
+    orte_job_t *it = job;
+    JOB_STRINGS(FREE_STRING)
+    opal_strings_free(&job->environment);
+    free(job->placement.cpu_set);
+    free(job->placement.rankfile);
+    free(job->apps);
+    free(job->ranks);
+    free(job);
 }
 
-static int check_directory(orte_app_t *app)
+static void pack_app(orte_message_t *message, const orte_app_t *it)
 {
-    char *absolute = realpath(app->directory, NULL);
-    int error = absolute ? runnable(absolute) : errno;
-    if (error != EISDIR || access(absolute, X_OK) != 0) {
-        free(absolute);
-        return opal_fail("cannot use \"%s\" as the working directory: %s", app->directory,
-                         strerror(!absolute         ? error
-                                  : error == EISDIR ? EACCES
-                                                    : ENOTDIR));
-    }
-    free(app->directory);
-    app->directory = absolute;
-    return OPAL_SUCCESS;
+    APP_STRINGS(PUT_STRING)
+    PUT_NUMBER(count)
+    orte_put_strings(message, &it->argv);
+    orte_put_strings(message, &it->environment);
 }
 
-int orte_app_locate(orte_app_t *app)
+static void pack_rank(orte_message_t *message, const orte_rank_t *it)
 {
-    if (app->directory && check_directory(app) != OPAL_SUCCESS)
-        return OPAL_ERROR;
-    char *here = getcwd(NULL, 0);
-    opal_strings_t candidates = {0};
-    list_candidates(app, here ? here : ".", &candidates);
-    free(here);
-    int error = ENOENT;
-    for (size_t i = 0; !app->path && i < candidates.count; i++) {
-        int why = runnable(candidates.items[i]);
-        if (!why)
-            app->path = opal_strdup(candidates.items[i]);
-        else if (why != ENOENT && why != ENOTDIR && (why != EACCES || access(candidates.items[i], F_OK) == 0))
-            error = why;
-    }
-    int rc = app->path ? OPAL_SUCCESS : not_found(app->argv.items[0], &candidates, error);
-    opal_strings_free(&candidates);
-    return rc;
+    char *processors = NULL;
+    RANK_NUMBERS(PUT_NUMBER)
+    if (it->processors)
+        hwloc_bitmap_list_asprintf(&processors, it->processors);
+    orte_put_string(message, processors);
+    free(processors);
+}
+
+void orte_job_pack(orte_message_t *message, const orte_job_t *job)
+{
+    const orte_job_t *it = job;
+    JOB_NUMBERS(PUT_NUMBER)
+    JOB_STRINGS(PUT_STRING)
+    PUT_STRING(name)
+    PUT_NUMBER(app_count)
+    orte_put_strings(message, &job->environment);
+    for (int i = 0; i < job->app_count; i++)
+        pack_app(message, &job->apps[i]);
+    for (int rank = 0; rank < job->size; rank++)
+        pack_rank(message, &job->ranks[rank]);
+}
+
+static char *copy_of(const char *text)
+{
+    return text ? opal_strdup(text) : NULL;
+}
+
+static void unpack_app(orte_message_t *message, orte_app_t *it)
+{
+    APP_STRINGS(GET_STRING)
+    GET_NUMBER(count)
+    orte_get_strings(message, &it->argv);
+    orte_get_strings(message, &it->environment);
+}
+
+static void unpack_rank(orte_message_t *message, orte_rank_t *it)
+{
+    RANK_NUMBERS(GET_NUMBER)
+    const char *processors = orte_get_string(message);
+    if (processors)
+        hwloc_bitmap_list_sscanf(it->processors = hwloc_bitmap_alloc(), processors);
+}
+
+orte_job_t *orte_job_unpack(orte_message_t *message)
+{
+    orte_job_t *it = opal_alloc(1, sizeof *it);
+    JOB_NUMBERS(GET_NUMBER)
+    JOB_STRINGS(GET_STRING)
+    opal_copy_string(it->name, sizeof it->name, orte_get_string(message));
+    int app_count = orte_get_int(message);
+    orte_get_strings(message, &it->environment);
+    while (it->app_count < app_count)
+        unpack_app(message, orte_job_add_app(it));
+    it->ranks = it->size ? opal_alloc((size_t)it->size, sizeof *it->ranks) : NULL;
+    for (int rank = 0; rank < it->size; rank++)
+        unpack_rank(message, &it->ranks[rank]);
+    return it;
 }

@@ -1,66 +1,68 @@
-/* A job as the launcher sees it: what the user asked for, and where each rank runs. */
+/* A job as the launcher sees it: what the user asked for, and where each rank runs. A spawn makes another job. */
 #ifndef ORTE_JOB_JOB_H
 #define ORTE_JOB_JOB_H
 
-#include "opal/util/text.h"
+#include "orte/job/hosts.h"
+#include "orte/job/placement.h"
+#include "orte/tree/message.h"
 
-#include <hwloc.h>
+enum { ORTE_INPUT_NONE = -1, ORTE_INPUT_ALL = -2 };
 
-enum { ORTE_RANKS_PER_NODE_MAX = 65535 }; /* PMIx counts a node's ranks in 16 bits */
-
-/* One program of the command line. */
+/* One program of the command line. Any string may be NULL. */
 typedef struct {
     opal_strings_t argv;
     opal_strings_t environment; /* NAME=VALUE */
-    char *directory;            /* NULL for the launcher's own */
-    char *path;                 /* the file to run, once found */
+    char *origin;               /* the working directory of whoever asked for it */
+    char *directory;
+    char *search_first;         /* directories to look in before PATH */
+    char *host_list, *hostfile; /* as the user gave them */
     int count;                  /* 0 until mapped, if the user gave none */
+    orte_hosts_t hosts;         /* in mpirun: where it may run */
+    char *path;                 /* in a daemon: the file to run, once found */
 } orte_app_t;
 
 typedef struct {
-    char *name;
-    int slots;
-    int rank_count;
-} orte_node_t;
-
-typedef struct {
     int app, node, local_rank;
+    hwloc_bitmap_t processors; /* NULL if it is not bound */
 } orte_rank_t;
 
 typedef enum {
-    ORTE_BIND_SHARE, /* equal, disjoint shares of the cores; none on a crowded node */
-    ORTE_BIND_NONE,
-    ORTE_BIND_OBJECT,
-} orte_binding_t;
+    ORTE_RANK_PLAIN,    /* has not started MPI */
+    ORTE_RANK_ENGAGED,  /* others may be waiting for it */
+    ORTE_RANK_RELEASED, /* has finalized */
+} orte_rank_state_t;
 
 typedef struct {
+    int id;        /* from 1 */
     char name[64]; /* PMIx's namespace. It is the job's secret, and must reach no argument or file. */
     orte_app_t *apps;
-    orte_node_t *nodes;
     orte_rank_t *ranks;
-    int app_count, node_count, size;
+    int app_count, size, universe_size;
     opal_strings_t environment; /* NAME=VALUE, for every program */
-    orte_binding_t binding;
-    hwloc_obj_type_t binding_object;
-    int timeout; /* seconds; 0 for none */
+    char *search_last;          /* mpirun's PATH, since a login on another host may have a shorter one */
+    char *prefix;               /* where Opaline is on the other hosts; NULL if where it is here */
+    char *output_directory;     /* NULL unless each rank's output also goes to files */
+    int input_rank;             /* or an ORTE_INPUT_ value */
+    bool merge_errors;          /* standard error goes where the output does */
+    bool output_hidden;         /* it goes to the files alone */
+    bool adopted;               /* its one rank was running already, and started mpirun in order to spawn */
+    orte_placement_t placement; /* in mpirun */
 } orte_job_t;
 
-OPAL_API void orte_job_name(orte_job_t *job);
+/* With a new name. */
+OPAL_API orte_job_t *orte_job_new(void);
+OPAL_API void orte_job_free(orte_job_t *job);
+/* Moves the earlier programs. */
+OPAL_API orte_app_t *orte_job_add_app(orte_job_t *job);
 
-/* The slots of all its nodes, or its ranks if they are more. */
-OPAL_API int orte_job_universe_size(const orte_job_t *job);
+OPAL_API void orte_job_pack(orte_message_t *message, const orte_job_t *job);
+OPAL_API orte_job_t *orte_job_unpack(orte_message_t *message);
 
-/* Checks the program's directory and finds its file, as a shell would and then in that directory. */
-OPAL_API int orte_app_locate(orte_app_t *app);
+/* Whether its input is mpirun's own descriptor, so that nothing is copied or read ahead. */
+OPAL_API bool orte_input_is_direct(const orte_job_t *job);
 
-/* This node's processors and memory, less what this process may not use. NULL on failure. */
-OPAL_API hwloc_topology_t orte_topology(void);
-OPAL_API int orte_core_count(hwloc_topology_t topology);
-
-/* Whether so many ranks outnumber the processors or the quota. */
-OPAL_API bool orte_is_crowded(hwloc_topology_t topology, int rank_count);
-
-/* The processors for one of a node's ranks, for the caller to free; NULL if it is not bound. */
-OPAL_API hwloc_bitmap_t orte_binding(const orte_job_t *job, hwloc_topology_t topology, int local_rank, int rank_count);
+/* On the host where it is to run: checks the program's directory, and finds its file as a shell would and then there.
+ */
+OPAL_API int orte_app_locate(orte_app_t *app, const orte_job_t *job);
 
 #endif

@@ -5,11 +5,26 @@
 /* In a rank's environment. */
 #define ORTE_ENV_LAUNCHER "OPALINE_LAUNCHER_PID" /* the node's PMIx server is ours */
 #define ORTE_ENV_CROWDED "OPALINE_CROWDED"       /* 1 or 0 */
+#define ORTE_ENV_PARENT "OPALINE_PARENT_PORT"    /* it was spawned, and its parents wait there */
 
 /* A rank's transports, as bytes. */
 #define ORTE_KEY_CARD "opaline.card"
 /* A directive of PMIx_Job_control, a bool: see orte_set_engaged. */
 #define ORTE_KEY_ENGAGED "opaline.engaged"
+/* Another, with bytes: see orte_tell_launcher. */
+#define ORTE_KEY_TELL "opaline.tell"
+/* Another. Its one result, a string, says why the caller's spawn failed. */
+#define ORTE_KEY_WHY "opaline.why"
+/* For a program of PMIx_Spawn, a string: directories to search. */
+#define ORTE_KEY_PATH "opaline.path"
+/* Starts the key of a published name. */
+#define ORTE_KEY_SERVICE "opaline.service."
+/* An event for ranks, and its item, a uint32_t: see orte_question_hook. */
+#define ORTE_EVENT_QUESTION (PMIX_EXTERNAL_ERR_BASE - 77)
+#define ORTE_KEY_QUESTION "opaline.question"
+
+/* A singleton runs mpirun with this option and a socket as standard input. It reads its PMIx variables there. */
+#define ORTE_OPTION_ADOPT "--adopt-parent"
 
 /* An exit status has eight bits, and a failure must not read as a success. */
 static inline int orte_exit_status(int code)

@@ -1,21 +1,31 @@
-/* plm: starts a mapped job on its nodes, and controls it there. Everything runs on the launcher's loop. */
+/* plm: starts daemons on other nodes. mpirun is the daemon of its own. Everything runs on its loop. */
 #ifndef ORTE_MCA_PLM_PLM_H
 #define ORTE_MCA_PLM_PLM_H
 
-#include "opal/mca/base/mca.h"
-#include "orte/daemon/daemon.h"
+#include "orte/mca/ras/ras.h"
+
+/* Each node that it is given sends ORTE_DAEMON_READY, or has an ORTE_DAEMON_LOST sent for it, within `seconds`. */
+typedef struct {
+    const char *daemon; /* the path of orted */
+    int first, count;   /* nodes */
+    int seconds;
+} orte_launch_t;
 
 typedef struct {
-    /* Whether it can reach every node of the job. */
-    bool (*suits)(const orte_job_t *job);
-    /* Whatever happens, also after a failure here, `events->finished` is called once when nothing is left. */
-    int (*launch)(struct event_base *loop, const orte_job_t *job, const orte_events_t *events);
-    void (*signal)(int number);
-    /* Ends every rank: by `number` first, and by force after a moment. */
-    void (*terminate)(int number);
+    bool (*suits)(void); /* NULL means always */
+    int (*start)(const orte_launch_t *launch);
+    /* A daemon is ready, and may start others. May be NULL. */
+    void (*ready)(int node);
+    /* The node through which that one is reached. NULL means the head. */
+    int (*parent)(int node);
 } orte_plm_t;
 
-/* The first component that suits the job, or NULL with the cause recorded. */
-OPAL_API const orte_plm_t *orte_plm_select(const orte_job_t *job);
+typedef struct {
+    int start_seconds, silence_seconds;
+} orte_plm_config_t;
+OPAL_API extern orte_plm_config_t orte_plm_config;
+
+/* The first component that suits, or NULL with the cause recorded. */
+OPAL_API const orte_plm_t *orte_plm_select(void);
 
 #endif

@@ -2,49 +2,64 @@
 
 #include "opal/util/report.h"
 #include "orte/daemon/daemon.h"
-#include "orte/mca/rmaps/rmaps.h"
+#include "orte/job/topology.h"
 
 #include <fcntl.h>
 #include <stdio.h>
 #include <unistd.h>
 
-enum { STATUS_NOT_FOUND = 127 }; /* as from a shell */
-
-static int refuse(int status)
+static bool starts_with(const char *text, const char *start)
 {
-    fprintf(stderr, "mpirun: %s\n", opal_last_error());
-    return status;
+    return !strncmp(text, start, strlen(start));
 }
 
-static int use_this_machine(orte_job_t *job)
+/* Open MPI 5 gives its launcher's parameters another prefix. */
+static void accept_prte_variables(void)
 {
-    char host[256] = "";
-    hwloc_topology_t topology = orte_topology();
-    if (!topology)
-        return OPAL_ERROR;
-    gethostname(host, sizeof host - 1);
-    job->nodes = opal_alloc((size_t)++job->node_count, sizeof *job->nodes);
-    job->nodes[0] = (orte_node_t){.name = opal_strdup(host), .slots = orte_core_count(topology)};
-    return OPAL_SUCCESS;
+    opal_strings_t found = {0};
+    for (char **entry = environ; *entry; entry++)
+        if (starts_with(*entry, "PRTE_MCA_") && strchr(*entry, '='))
+            opal_strings_take(&found, opal_format("OMPI%s", *entry + strlen("PRTE")));
+    for (size_t i = 0; i < found.count; i++) {
+        char *value = found.items[i], *name = strsep(&value, "=");
+        setenv(name, value, 0);
+    }
+    opal_strings_free(&found);
+}
+
+/* What ranks on other hosts get of our environment. It comes first, so that the command line overrides it. */
+static void export_environment(orte_job_t *job)
+{
+    opal_strings_t all = {0};
+    for (char **entry = environ; *entry; entry++) {
+        bool pmix = starts_with(*entry, "PMIX_"), own = starts_with(*entry, "OPALINE_PARENT_PORT=");
+        if (starts_with(*entry, "OMPI_") || starts_with(*entry, "SHMEM_") || starts_with(*entry, "SMA_") ||
+            starts_with(*entry, "PMIX_MCA_") || (mpirun_options.export_all && !pmix && !own))
+            opal_strings_take(&all, opal_strdup(*entry));
+    }
+    for (size_t i = 0; i < job->environment.count; i++)
+        opal_strings_take(&all, opal_strdup(job->environment.items[i]));
+    opal_strings_free(&job->environment);
+    job->environment = all;
+    job->search_last = getenv("PATH") ? opal_strdup(getenv("PATH")) : NULL;
 }
 
 int main(int argc, char **argv)
 {
-    static orte_job_t job;
     /* A closed standard descriptor would be given to the next file that is opened. */
     for (int fd = STDIN_FILENO; fd <= STDERR_FILENO; fd++)
         if (fcntl(fd, F_GETFD) < 0 && open("/dev/null", O_RDWR) < 0)
             return EXIT_FAILURE;
 
-    if (mpirun_parse(argc, argv, &job) != OPAL_SUCCESS || mca_start(mca_every_layer, true) != OPAL_SUCCESS)
-        return refuse(EXIT_FAILURE);
-    for (int i = 0; i < job.app_count; i++)
-        if (orte_app_locate(&job.apps[i]) != OPAL_SUCCESS)
-            return refuse(STATUS_NOT_FOUND);
-    orte_job_name(&job);
-    if (use_this_machine(&job) != OPAL_SUCCESS || orte_rmaps_map(&job) != OPAL_SUCCESS ||
-        orte_guardian_start(&job) != OPAL_SUCCESS)
-        return refuse(EXIT_FAILURE);
+    orte_job_t *job = orte_job_new();
+    accept_prte_variables();
+    if (mpirun_parse(argc, argv, job) != OPAL_SUCCESS || mca_start(mca_every_layer, !job->adopted) != OPAL_SUCCESS ||
+        orte_rmaps_defaults(&job->placement) != OPAL_SUCCESS || orte_ras_allocate(job) != OPAL_SUCCESS ||
+        !orte_topology() || orte_guardian_start() != OPAL_SUCCESS || orte_tree_start() != OPAL_SUCCESS) {
+        fprintf(stderr, "mpirun: %s\n", opal_last_error());
+        _exit(EXIT_FAILURE);
+    }
+    export_environment(job);
     /* PMIx's threads are still running, and its server has no file to clear away. */
-    _exit(mpirun_supervise(&job));
+    _exit(mpirun_supervise(job));
 }

@@ -1,12 +1,92 @@
+/* The head: the part of mpirun that decides. All but the parsing runs on the loop. */
 #ifndef ORTE_TOOLS_MPIRUN_MPIRUN_H
 #define ORTE_TOOLS_MPIRUN_MPIRUN_H
 
-#include "orte/job/job.h"
+#include "orte/mca/rmaps/rmaps.h"
+#include "orte/tree/tree.h"
+
+/* options.c: what the command line asks beyond the job. */
+typedef struct {
+    int timeout; /* seconds; 0 for none */
+    bool tag, timestamp;
+    bool spaced; /* a blank follows them, as in Open MPI 5 */
+    bool display_allocation, only_map, export_all;
+} mpirun_options_t;
+extern mpirun_options_t mpirun_options;
 
 /* Fills in the job's programs and settings. Exits after --help and --version. */
 int mpirun_parse(int argc, char **argv, orte_job_t *job);
 
-/* Runs a mapped job to its end, and returns the status to exit with. */
-int mpirun_supervise(const orte_job_t *job);
+/* jobs.c: a job from its request to its end. */
+typedef struct {
+    opal_link_t link;
+    orte_job_t *job;
+    int asker, request; /* the node and request of a spawn that is yet to be answered; else the request is 0 */
+    uint64_t asked_at;
+    bool launched;
+    bool doomed;    /* a spawn that has failed, and whose ranks' ends are no news */
+    int started;    /* ranks that have started MPI */
+    int left_early; /* a rank that ended without starting MPI, or -1 */
+    struct {
+        int ranks; /* still running */
+        bool open; /* not yet done */
+    } * nodes;
+    int node_count, open_nodes;
+    struct mpirun_stream **streams; /* two for each rank */
+} mpirun_job_t;
+
+void mpirun_jobs_start(orte_job_t *first);
+/* NULL once it has ended. */
+mpirun_job_t *mpirun_job(int id);
+/* A daemon has become ready, or with a reason, has been lost. */
+void mpirun_jobs_node_changed(int node, const char *why_lost);
+/* Fails a spawn that is not yet answered, or else everything. */
+OPAL_PRINTF(3, 4) void mpirun_job_fail(mpirun_job_t *run, int status, const char *format, ...);
+/* Signals the ranks of all jobs, and drops those that are not launched yet. */
+void mpirun_jobs_terminate(int number);
+
+/* nodes.c: the daemons. */
+void mpirun_nodes_start(void);
+/* Starts daemons on the nodes that have none yet. */
+void mpirun_nodes_extend(const char *prefix);
+bool mpirun_node_is_starting(int node);
+/* Why the node cannot be used, or NULL. */
+const char *mpirun_node_failure(int node);
+
+/* ranks.c: judges what ranks do. */
+void mpirun_ranks_start(void);
+/* "rank 3 (./solver on a)", until the next call. */
+const char *mpirun_describe(const orte_job_t *job, int rank);
+
+/* supervise.c. Runs a job and those that it spawns to their end, and returns the status to exit with. */
+int mpirun_supervise(orte_job_t *job);
+/* The first failure gives the one message and the status. Ends the ranks with `by_signal`, unless that is 0. */
+OPAL_PRINTF(3, 4) void mpirun_fail(int status, int by_signal, const char *format, ...);
+bool mpirun_is_ending(void);
+void mpirun_output_failed(int error);
+
+/* services.c: fences and published names. */
+void mpirun_services_start(void);
+void mpirun_services_forget(int job);
+void mpirun_answer(int node, int request, int pmix_status, const char *text);
+
+/* display.c */
+void mpirun_display(const orte_job_t *job);
+
+/* input.c */
+void mpirun_input_start(const orte_job_t *job);
+
+/* lines.c */
+void mpirun_lines_start(void);
+void mpirun_lines_close(mpirun_job_t *run);
+void mpirun_lines_flush(void);
+void mpirun_lines_resume(void);
+
+/* output.c. Queues bytes for this process's standard output or error. Never blocks. */
+void mpirun_output_write(int fd, const void *bytes, size_t length);
+/* Once it has said yes, it calls mpirun_lines_resume when there is room again. */
+bool mpirun_output_congested(void);
+/* Calls `done` on the loop once everything queued is written. */
+void mpirun_output_drain(void (*done)(void));
 
 #endif

@@ -1,19 +1,15 @@
-/* The command line. Every option takes one dash or two, and its value as the next word or after =. */
-#include "orte/tools/mpirun/mpirun.h"
+/* What each option does. The names are those of Open MPI 4.1 and 5.0, and of Hydra. */
+#include "orte/tools/mpirun/options.h"
 
-#include "opal/mca/base/mca.h"
 #include "opal/util/report.h"
+#include "orte/runtime/protocol.h"
 
 #include <limits.h>
 #include <stdio.h>
 #include <strings.h>
+#include <unistd.h>
 
-typedef struct {
-    const char *names;  /* comma-separated; the first is shown */
-    const char *values; /* their names, one word for each; NULL for none */
-    int (*apply)(orte_job_t *job, char **values);
-    const char *help;
-} option_t;
+mpirun_options_t mpirun_options;
 
 static orte_app_t *current_app(orte_job_t *job)
 {
@@ -29,27 +25,96 @@ static int parse_number(const char *text, int least, const char *what, int *numb
     return OPAL_SUCCESS;
 }
 
-static int set_count(orte_job_t *job, char **values)
+static int replace(char **string, char *fresh)
 {
-    return parse_number(values[0], 1, "ranks", &current_app(job)->count);
-}
-
-static int set_timeout(orte_job_t *job, char **values)
-{
-    return parse_number(values[0], 0, "seconds", &job->timeout);
-}
-
-static int set_directory(orte_job_t *job, char **values)
-{
-    free(current_app(job)->directory);
-    current_app(job)->directory = opal_strdup(values[0]);
+    free(*string);
+    *string = fresh;
     return OPAL_SUCCESS;
 }
 
-/* Before the first program it is for all of them; later, for the program that follows. */
-static int export_variable(orte_job_t *job, char **values)
+#define OPTION(name, action)                                                                                           \
+    static int name(orte_job_t *job OPAL_UNUSED, char **values OPAL_UNUSED)                                            \
+    {                                                                                                                  \
+        return action;                                                                                                 \
+    }
+#define TEXT(name, string) OPTION(name, replace(&(string), opal_strdup(values[0])))
+#define FLAG(name, flag) OPTION(name, ((flag) = true, OPAL_SUCCESS))
+
+OPTION(set_count, parse_number(values[0], 1, "ranks", &current_app(job)->count))
+OPTION(set_timeout, parse_number(values[0], 0, "seconds", &mpirun_options.timeout))
+OPTION(set_mapping, orte_parse_mapping(&job->placement, values[0]))
+OPTION(set_ranking, orte_parse_ranking(&job->placement, values[0]))
+OPTION(set_binding, orte_parse_binding(&job->placement, values[0]))
+OPTION(set_appfile, (mpirun_appfile = values[0], mpirun_in_appfile ? opal_fail("appfiles do not nest") : OPAL_SUCCESS))
+OPTION(report_bindings, (mca_set("hwloc_base_report_bindings", "true"), OPAL_SUCCESS))
+OPTION(display_map, (mca_set("rmaps_base_display_map", "true"), OPAL_SUCCESS))
+OPTION(follow_hydra, (job->placement.wraps = mpirun_options.export_all = true, OPAL_SUCCESS))
+OPTION(accept_default, OPAL_SUCCESS)
+TEXT(set_directory, current_app(job)->directory)
+TEXT(set_search_path, current_app(job)->search_first)
+TEXT(set_hostfile, current_app(job)->hostfile)
+TEXT(set_rankfile, job->placement.rankfile)
+TEXT(set_cpus, job->placement.cpu_set)
+TEXT(set_prefix, job->prefix)
+FLAG(tag_output, mpirun_options.tag)
+FLAG(timestamp_output, mpirun_options.timestamp)
+FLAG(merge_errors, job->merge_errors)
+FLAG(hide_output, job->output_hidden)
+FLAG(display_allocation, mpirun_options.display_allocation)
+FLAG(only_map, mpirun_options.only_map)
+FLAG(export_all, mpirun_options.export_all)
+FLAG(adopt_parent, job->adopted)
+
+static int add_hosts(orte_job_t *job, char **values)
 {
-    const char *text = values[0];
+    char **list = &current_app(job)->host_list;
+    return replace(list, opal_format("%s%s%s", *list ? *list : "", *list ? "," : "", values[0]));
+}
+
+static int set_input(orte_job_t *job, char **values)
+{
+    int word = opal_word_index("none,all", values[0]);
+    job->input_rank = word ? ORTE_INPUT_ALL : ORTE_INPUT_NONE;
+    if (word < 0 && parse_number(values[0], 0, "ranks", &job->input_rank) != OPAL_SUCCESS)
+        return opal_fail("\"%.100s\" is not a rank, all or none", values[0]);
+    return OPAL_SUCCESS;
+}
+
+static int set_output_directory(orte_job_t *job, char **values)
+{
+    char *here = getcwd(NULL, 0), *colon = strrchr(values[0], ':');
+    bool hidden = colon && !strcasecmp(colon, ":nocopy");
+    int length = (int)(hidden ? (size_t)(colon - values[0]) : strlen(values[0]));
+    bool relative = *values[0] != '/' && here;
+    job->output_hidden |= hidden;
+    replace(&job->output_directory,
+            opal_format("%s%s%.*s", relative ? here : "", relative ? "/" : "", length, values[0]));
+    free(here);
+    return length ? OPAL_SUCCESS : opal_fail("the directory's name is empty");
+}
+
+/* Open MPI 5's --display and --output take lists, whose words are options of their own with that prefix. */
+static int apply_list(orte_job_t *job, const char *prefix, const char *list)
+{
+    opal_strings_t words = {0};
+    int rc = OPAL_SUCCESS;
+    opal_strings_split(&words, list, ",:");
+    for (size_t i = 0; rc == OPAL_SUCCESS && i < words.count; i++) {
+        char *value = words.items[i], *name = opal_format("%s-%s", prefix, strsep(&value, "="));
+        for (char *at = name; *at; at++)
+            *at = (char)(*at >= 'A' && *at <= 'Z' ? *at - 'A' + 'a' : *at);
+        rc = mpirun_apply_option(job, name, value);
+        free(name);
+    }
+    opal_strings_free(&words);
+    return rc;
+}
+
+OPTION(set_display, apply_list(job, "display", values[0]))
+OPTION(set_output, (mpirun_options.spaced = true, apply_list(job, "output", values[0])))
+
+static int export(orte_job_t *job, const char *text, bool for_all)
+{
     if (!*text || *text == '=')
         return opal_fail("\"%.100s\" is not NAME or NAME=VALUE", text);
     if (!strchr(text, '=') && !getenv(text)) {
@@ -57,155 +122,115 @@ static int export_variable(orte_job_t *job, char **values)
         return OPAL_SUCCESS;
     }
     char *entry = strchr(text, '=') ? opal_strdup(text) : opal_format("%s=%s", text, getenv(text));
-    if (job->app_count == 1) {
-        opal_strings_take(&job->environment, opal_strdup(entry));
-        if (!strncmp(entry, "OMPI_MCA_", 9)) {
-            char *name = opal_format("%.*s", (int)strcspn(entry + 9, "="), entry + 9);
-            mca_set(name, strchr(entry, '=') + 1);
-            free(name);
-        }
+    if (for_all && !strncmp(entry, "OMPI_MCA_", 9)) {
+        char *name = opal_format("%.*s", (int)strcspn(entry + 9, "="), entry + 9);
+        mca_set(name, strchr(entry, '=') + 1);
+        free(name);
     }
-    opal_strings_take(&current_app(job)->environment, entry);
+    opal_strings_take(for_all ? &job->environment : &current_app(job)->environment, entry);
     return OPAL_SUCCESS;
 }
 
-static int set_parameter(orte_job_t *job, char **values)
+static int export_pair(orte_job_t *job, const char *prefix, char **values, bool for_all)
 {
     if (!*values[0] || strchr(values[0], '='))
-        return opal_fail("\"%.100s\" is not a parameter's name; write the name and the value as two words", values[0]);
-    mca_set(values[0], values[1]);
-    opal_strings_take(&job->environment, opal_format("OMPI_MCA_%s=%s", values[0], values[1]));
-    return OPAL_SUCCESS;
+        return opal_fail("\"%.100s\" is not a name; write the name and the value as two words", values[0]);
+    char *entry = opal_format("%s%s=%s", prefix, values[0], values[1]);
+    int rc = export(job, entry, for_all);
+    free(entry);
+    return rc;
 }
 
-static int set_binding(orte_job_t *job, char **values)
+static int export_list(orte_job_t *job, char **values)
 {
-    static const struct {
-        const char *name;
-        hwloc_obj_type_t type;
-    } objects[] = {{"none", HWLOC_OBJ_MACHINE},    {"hwthread", HWLOC_OBJ_PU},     {"core", HWLOC_OBJ_CORE},
-                   {"l1cache", HWLOC_OBJ_L1CACHE}, {"l2cache", HWLOC_OBJ_L2CACHE}, {"l3cache", HWLOC_OBJ_L3CACHE},
-                   {"numa", HWLOC_OBJ_NUMANODE},   {"socket", HWLOC_OBJ_PACKAGE},  {"package", HWLOC_OBJ_PACKAGE}};
-    char name[64]; /* qualifiers such as :overload-allowed ask for what we do anyway */
-    opal_copy_string(name, OPAL_MIN(sizeof name, strcspn(values[0], ":") + 1), values[0]);
-    opal_suggestion_t suggestion = {.typed = name};
-    for (size_t i = 0; i < OPAL_COUNT_OF(objects); i++) {
-        if (!strcasecmp(name, objects[i].name)) {
-            job->binding = i == 0 ? ORTE_BIND_NONE : ORTE_BIND_OBJECT;
-            job->binding_object = objects[i].type;
-            return OPAL_SUCCESS;
-        }
-        opal_suggestion_offer(&suggestion, objects[i].name);
-    }
-    return opal_fail("there is nothing named \"%s\" to bind to; did you mean %s?", name, suggestion.nearest);
+    opal_strings_t names = {0};
+    int rc = OPAL_SUCCESS;
+    opal_strings_split(&names, values[0], ",");
+    for (size_t i = 0; rc == OPAL_SUCCESS && i < names.count; i++)
+        rc = export(job, names.items[i], true);
+    opal_strings_free(&names);
+    return rc;
 }
 
-static int accept_default(orte_job_t *job OPAL_UNUSED, char **values OPAL_UNUSED)
-{
-    return OPAL_SUCCESS;
-}
+/* Before the first program it is for all of them; later, for the program that follows. */
+OPTION(export_variable, export(job, values[0], job->app_count == 1 && !mpirun_in_appfile))
+OPTION(export_globally, values[1] ? export_pair(job, "", values, true) : export(job, values[0], true))
+OPTION(export_locally, values[1] ? export_pair(job, "", values, false) : export(job, values[0], false))
+OPTION(set_parameter, export_pair(job, "OMPI_MCA_", values, true))
+OPTION(set_pmix_parameter, export_pair(job, "PMIX_MCA_", values, true))
 
 static int show_version(orte_job_t *job OPAL_UNUSED, char **values OPAL_UNUSED)
 {
-    puts("mpirun (Opaline) " OPALINE_VERSION);
+    puts("mpirun (Opaline) " OPALINE_VERSION "\nCompatible with Open MPI 5.0.0");
     exit(EXIT_SUCCESS);
 }
 
-static int show_help(orte_job_t *job, char **values);
+const option_t mpirun_option_table[] = {
+    {"n,np,c", "N", .apply = set_count, "start N ranks (default: one for each slot)"},
+    {"x", "NAME[=VALUE]", .apply = export_variable, "set a variable in the ranks' environment"},
+    {"mca,gmca,omca,prtemca", "NAME VALUE", .apply = set_parameter, "set a parameter; ompi_info --all lists them"},
+    {"wdir,wd", "DIRECTORY", .apply = set_directory, "run the program there"},
+    {"path", "DIRECTORIES", .apply = set_search_path, "look for the program there first"},
+    {"app,configfile", "FILE", .apply = set_appfile,
+     "read the programs from a file, one with its options on each line"},
+    {"timeout", "SECONDS", .apply = set_timeout, "end the job after this long, with status 110 (also MPIEXEC_TIMEOUT)"},
 
-static const option_t options[] = {
-    {"n,np,c", "N", set_count, "start N ranks (default: one for each core)"},
-    {"x", "NAME[=VALUE]", export_variable, "set a variable in the ranks' environment"},
-    {"mca,gmca", "NAME VALUE", set_parameter, "set a parameter; ompi_info --all lists them"},
-    {"wdir,wd", "DIRECTORY", set_directory, "run the program there"},
-    {"bind-to", "WHAT", set_binding,
-     "none, hwthread, core, l1cache to l3cache, numa or socket (default: equal shares)"},
-    {"timeout", "SECONDS", set_timeout, "end the job after this long, with status 110 (also MPIEXEC_TIMEOUT)"},
-    {"oversubscribe", NULL, accept_default, "allow more ranks than cores (the default)"},
-    {"allow-run-as-root", NULL, accept_default, "allow root to run jobs (the default)"},
-    {"version,V", NULL, show_version, "print the version"},
-    {"help,h", NULL, show_help, "print this text"},
+    {"host,H", "A,B:4", .apply = add_hosts, "use these hosts; a bare name is one slot"},
+    {"hostfile,machinefile", "FILE", .apply = set_hostfile, "use its hosts, from lines such as \"a slots=4\""},
+    {"prefix", "DIRECTORY", .apply = set_prefix, "where Opaline is installed on the other hosts (default: as here)"},
+    {"oversubscribe", NULL, .help = "allow more ranks than the stated slots", "--map-by :oversubscribe"},
+    {"nooversubscribe", NULL, .help = "refuse more ranks than cores, too", "--map-by :nooversubscribe"},
+    {"nolocal", NULL, .help = "put no rank on this machine", "--map-by :nolocal"},
+    {"N,npernode", "N", .help = "put N ranks on each host", "--map-by ppr:%:node"},
+    {"npersocket", "N", .help = "put N ranks on each socket", "--map-by ppr:%:socket --bind-to socket"},
+    {"map-by", "WHAT", .apply = set_mapping, "slot, node, a part or ppr:N:PART; then :PE=N, :SPAN or :OVERSUBSCRIBE"},
+    {"rank-by", "WHAT", .apply = set_ranking, "slot, node, fill, span or a part"},
+    {"bind-to", "WHAT", .apply = set_binding, "none or a part (default: equal shares of the cores)"},
+    {"cpus-per-proc,cpus-per-rank", "N", .help = "bind each rank to N cpus", "--map-by :pe=%"},
+    {"cpu-set,cpu-list", "0-3,8", .apply = set_cpus, "use only these cpus"},
+    {"use-hwthread-cpus", NULL, .help = "count hardware threads as cpus, not cores", "--map-by :hwtcpus"},
+    {"rankfile,rf", "FILE", .apply = set_rankfile, "place ranks by lines such as \"rank 0=a slot=1:0-2\""},
+    {"report-bindings,display-bind,display-bindings", NULL, .apply = report_bindings, "print each rank's processors"},
+    {"display-map,display-devel-map,display-map-devel", NULL, .apply = display_map, "print where each rank goes"},
+    {"display-allocation,display-alloc", NULL, .apply = display_allocation, "print the hosts and their slots"},
+    {"do-not-launch", NULL, .apply = only_map, "place the ranks, but start none"},
+
+    {"stdin", "RANK", .apply = set_input, "who gets the standard input: a rank, all or none (default: 0)"},
+    {"tag-output,output-tag", NULL, .apply = tag_output, "start each line with [JOB,RANK]<stdout>:"},
+    {"timestamp-output,output-timestamp", NULL, .apply = timestamp_output, "start each line with the time"},
+    {"merge-stderr-to-stdout,output-merge-stderr-to-stdout,output-merge", NULL, .apply = merge_errors,
+     "send the ranks' errors with their output"},
+    {"output-filename,output-dir,output-directory", "DIR", .apply = set_output_directory,
+     "also write DIR/1/rank.N/stdout and stderr; DIR:nocopy writes only those"},
+
+    {"display", "LIST", .apply = set_display, "Open MPI 5's form: map, bindings, allocation"},
+    {"output", "LIST", .apply = set_output, "Open MPI 5's form: tag, timestamp, merge, dir=DIR"},
+    {"ppn,perhost", "N", .help = "Hydra's -N; ranks left over go round the hosts again", "--hydra -N %"},
+    {"hosts,hostlist", "A,B:4", .help = "Hydra's --host; likewise", "--hydra --host %"},
+    {"f", "FILE", .help = "Hydra's --hostfile; likewise", "--hydra --hostfile %"},
+    {"genv", "NAME VALUE", .apply = export_globally, "Hydra's -x, for every program"},
+    {"env", "NAME VALUE", .apply = export_locally, "Hydra's -x, for one program"},
+    {"genvall,envall", NULL, .apply = export_all,
+     "send the whole environment to other hosts, as -ppn, -hosts and -f do"},
+
+    {"allow-run-as-root", NULL, .apply = accept_default, "allow root to run jobs (the default)"},
+    {"version,V", NULL, .apply = show_version, "print the version"},
+    {"help,h", NULL, .apply = mpirun_show_help, "print this text"},
+
+    {"q,quiet,noprefix,genvnone,envnone,output-copy", NULL, .apply = accept_default},
+    {"hydra", NULL, .apply = follow_hydra},
+    {"genvlist,envlist", "NAMES", .apply = export_list},
+    {"pmixmca", "NAME VALUE", .apply = set_pmix_parameter},
+    {"output-nocopy", NULL, .apply = hide_output},
+    {"default-hostfile", "FILE", .means = "--mca ras_hostfile_default %"},
+    {"pernode", .means = "-N 1"},
+    {"bynode", .means = "--map-by node"},
+    {"byslot", .means = "--map-by slot"},
+    {"bycore", .means = "--map-by core"},
+    {"bysocket", .means = "--map-by socket"},
+    {"bind-to-none", .means = "--bind-to none"},
+    {"bind-to-core", .means = "--bind-to core"},
+    {"bind-to-socket", .means = "--bind-to socket"},
+    {&ORTE_OPTION_ADOPT[2], NULL, .apply = adopt_parent},
+    {0},
 };
-
-static const char *dashes_for(const char *name)
-{
-    return strcspn(name, ",") <= 2 ? "-" : "--";
-}
-
-static int show_help(orte_job_t *job OPAL_UNUSED, char **values OPAL_UNUSED)
-{
-    puts("Usage: mpirun [OPTION...] PROGRAM [ARGUMENT...] [: [OPTION...] PROGRAM [ARGUMENT...]]...\n"
-         "Starts the ranks of an MPI job. Options take one dash or two.\n");
-    for (const option_t *option = options; option < options + OPAL_COUNT_OF(options); option++) {
-        char *form = opal_format("%s%.*s %s", dashes_for(option->names), (int)strcspn(option->names, ","),
-                                 option->names, option->values ? option->values : "");
-        printf("  %-22s %s\n", form, option->help);
-        free(form);
-    }
-    puts("\nExamples:\n"
-         "  mpirun -np 4 ./simulation input.dat\n"
-         "  mpirun -n 2 -x OMP_NUM_THREADS=4 ./hybrid\n"
-         "  mpirun -n 1 ./manager : -n 7 ./worker");
-    exit(EXIT_SUCCESS);
-}
-
-static const option_t *find_option(const char *name, const char *as_typed)
-{
-    opal_suggestion_t suggestion = {.typed = name};
-    for (const option_t *option = options; option < options + OPAL_COUNT_OF(options); option++) {
-        opal_strings_t names = {0};
-        bool found = false;
-        opal_strings_split(&names, option->names, ",");
-        for (size_t i = 0; i < names.count; i++) {
-            found |= !strcmp(names.items[i], name);
-            opal_suggestion_offer(&suggestion, names.items[i]);
-        }
-        opal_strings_free(&names);
-        if (found)
-            return option;
-    }
-    opal_record_error("unknown option %.100s; did you mean %s%s? mpirun --help lists the options", as_typed,
-                      dashes_for(suggestion.nearest), suggestion.nearest);
-    return NULL;
-}
-
-/* Takes one option and its values from `*words`. */
-static int parse_option(char ***words, orte_job_t *job)
-{
-    char *word = *(*words)++, *start = word + 1 + (word[1] == '-'), *attached = strchr(start, '=');
-    char name[128], *values[2] = {attached ? attached + 1 : NULL};
-    opal_copy_string(name, OPAL_MIN(sizeof name, strcspn(start, "=") + 1), start);
-    const option_t *option = find_option(name, word);
-    if (!option)
-        return OPAL_ERROR;
-    if (attached && !option->values)
-        return opal_fail("%.100s: this option takes no value", word);
-    int wanted = !option->values ? 0 : strchr(option->values, ' ') ? 2 : 1;
-    for (int i = attached != NULL; i < wanted; i++)
-        if (!(values[i] = *(*words)++))
-            return opal_fail("%.100s must be followed by %s", word, option->values);
-    return option->apply(job, values) == OPAL_SUCCESS ? OPAL_SUCCESS : opal_fail("%.100s: %s", word, opal_last_error());
-}
-
-int mpirun_parse(int argc, char **argv, orte_job_t *job)
-{
-    char *timeout = getenv("MPIEXEC_TIMEOUT");
-    if (timeout && *timeout && set_timeout(job, &timeout) != OPAL_SUCCESS)
-        return opal_fail("MPIEXEC_TIMEOUT: %s", opal_last_error());
-    job->apps = opal_alloc((size_t)argc, sizeof *job->apps);
-    char **words = argv + (argc > 0);
-    do {
-        job->app_count++;
-        while (*words && **words == '-' && strcmp(*words, "--") != 0)
-            if (parse_option(&words, job) != OPAL_SUCCESS)
-                return OPAL_ERROR;
-        if (*words && !strcmp(*words, "--"))
-            words++;
-        for (; *words && strcmp(*words, ":") != 0; words++)
-            opal_strings_take(&current_app(job)->argv, opal_strdup(*words));
-        if (!current_app(job)->argv.count)
-            return opal_fail("no program was given%s; try mpirun -n 4 ./program, or mpirun --help",
-                             job->app_count > 1 ? " after the colon" : "");
-    } while (*words++);
-    return OPAL_SUCCESS;
-}

@@ -2,14 +2,25 @@
 
 #include "opal/util/report.h"
 
-MCA_FRAMEWORK(plm, .help = "Starting ranks", .has_components = true);
+orte_plm_config_t orte_plm_config;
 
-const orte_plm_t *orte_plm_select(const orte_job_t *job)
+static const mca_param_t params[] = {
+    MCA_INT("startup_timeout", &orte_plm_config.start_seconds, "30", .min = 1, .max = 86400, .level = 3,
+            .alias = "orte_startup_timeout", .help = "Seconds that the daemon of another host may take to start"),
+    MCA_INT("host_timeout", &orte_plm_config.silence_seconds, "25", .max = 86400, .level = 3,
+            .alias = "orte_host_timeout", .help = "Seconds of silence after which a host counts as lost; 0 for never"),
+    {0},
+};
+MCA_FRAMEWORK(plm, .help = "Starting daemons on other hosts", .has_components = true, .params = params);
+
+const orte_plm_t *orte_plm_select(void)
 {
     const mca_component_t *selected[MCA_SELECTED_MAX];
-    for (size_t i = 0, count = mca_select("plm", selected); i < count; i++)
-        if (((const orte_plm_t *)selected[i]->ops)->suits(job))
-            return selected[i]->ops;
-    opal_record_error("no plm component can start this job; check the plm parameter");
+    for (size_t i = 0, count = mca_select("plm", selected); i < count; i++) {
+        const orte_plm_t *plm = selected[i]->ops;
+        if (!plm->suits || plm->suits())
+            return plm;
+    }
+    opal_record_error("no plm component can reach other hosts; check the plm parameter");
     return NULL;
 }

@@ -1,17 +1,14 @@
-/* A job on this machine alone: the launcher is its own daemon. */
+/* Selected alone, it keeps every job on this machine. */
 #include "orte/mca/plm/plm.h"
 
-static bool suits(const orte_job_t *job)
+#include "opal/util/report.h"
+
+static int start(const orte_launch_t *launch)
 {
-    return job->node_count == 1;
+    return opal_fail("the job needs the host %s, but the plm parameter allows only this machine",
+                     orte_nodes.items[launch->first].name);
 }
 
-static int launch(struct event_base *loop, const orte_job_t *job, const orte_events_t *events)
-{
-    return orte_daemon_launch(loop, job, 0, events);
-}
+static const orte_plm_t ops = {.start = start};
 
-static const orte_plm_t ops = {
-    .suits = suits, .launch = launch, .signal = orte_daemon_signal, .terminate = orte_daemon_terminate};
-
-MCA_COMPONENT(plm, local, .help = "Starts ranks on this machine", .priority = 100, .essential = true, .ops = &ops);
+MCA_COMPONENT(plm, local, .help = "Uses no other host", .priority = 0, .ops = &ops);

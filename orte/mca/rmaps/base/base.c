@@ -2,20 +2,92 @@
 
 #include "opal/util/report.h"
 
-MCA_FRAMEWORK(rmaps, .help = "Placing ranks on nodes", .has_components = true);
+bool orte_report_bindings, orte_display_map;
 
-int orte_rmaps_place(orte_job_t *job, int app, int node)
+static struct {
+    const char *mapping, *ranking, *binding;
+    bool oversubscribe, no_oversubscribe, hwthreads;
+} config;
+
+static const mca_param_t params[] = {
+    MCA_STRING("base_mapping_policy", &config.mapping, "", .level = 2, .alias = "rmaps_default_mapping_policy",
+               .help = "The default of --map-by"),
+    MCA_STRING("base_ranking_policy", &config.ranking, "", .level = 2, .alias = "rmaps_default_ranking_policy",
+               .help = "The default of --rank-by"),
+    MCA_BOOL("base_oversubscribe", &config.oversubscribe, "false", .level = 2, .help = "Implies --oversubscribe"),
+    MCA_BOOL("base_no_oversubscribe", &config.no_oversubscribe, "false", .level = 2,
+             .help = "Implies --nooversubscribe"),
+    MCA_BOOL("base_display_map", &orte_display_map, "false", .level = 2, .help = "Implies --display-map"),
+    {0},
+};
+MCA_FRAMEWORK(rmaps, .help = "Placing ranks on nodes", .has_components = true, .params = params);
+
+static const mca_param_t binding_params[] = {
+    MCA_STRING("base_binding_policy", &config.binding, "", .level = 2, .alias = "hwloc_default_binding_policy",
+               .help = "The default of --bind-to"),
+    MCA_BOOL("base_use_hwthreads_as_cpus", &config.hwthreads, "false", .level = 2,
+             .help = "Implies --use-hwthread-cpus"),
+    MCA_BOOL("base_report_bindings", &orte_report_bindings, "false", .level = 2, .help = "Implies --report-bindings"),
+    {0},
+};
+MCA_FRAMEWORK(hwloc, .help = "Binding ranks to processors", .params = binding_params);
+
+int orte_rmaps_defaults(orte_placement_t *placement)
 {
-    if (job->nodes[node].rank_count == ORTE_RANKS_PER_NODE_MAX)
-        return opal_fail("%s would get more than %d ranks, the limit for one host", job->nodes[node].name,
-                         ORTE_RANKS_PER_NODE_MAX);
-    if ((job->size & (job->size - 1)) == 0)
-        job->ranks = opal_realloc(job->ranks, 2 * (size_t)job->size + 1, sizeof *job->ranks);
-    job->ranks[job->size++] = (orte_rank_t){.app = app, .node = node, .local_rank = job->nodes[node].rank_count++};
+    orte_placement_t overruled = {0};
+    if (*config.mapping && orte_parse_mapping(placement->map_by ? &overruled : placement, config.mapping))
+        return opal_fail("rmaps_base_mapping_policy: %s", opal_last_error());
+    if (*config.ranking && !placement->rank_by && orte_parse_ranking(placement, config.ranking))
+        return opal_fail("rmaps_base_ranking_policy: %s", opal_last_error());
+    if (*config.binding && !placement->bind_to && orte_parse_binding(placement, config.binding))
+        return opal_fail("hwloc_base_binding_policy: %s", opal_last_error());
+    placement->oversubscribe |= (config.oversubscribe || overruled.oversubscribe) && !placement->no_oversubscribe;
+    placement->no_oversubscribe |= config.no_oversubscribe;
+    placement->hwthreads |= config.hwthreads;
+    free(overruled.cpu_set);
+    free(overruled.rankfile);
     return OPAL_SUCCESS;
 }
 
-int orte_rmaps_map(orte_job_t *job)
+hwloc_obj_type_t orte_rmaps_cpu_type(const orte_placement_t *placement, hwloc_topology_t topology)
+{
+    return orte_level_type(topology,
+                           placement->hwthreads || placement->map_by == ORTE_HWTHREAD ? ORTE_HWTHREAD : ORTE_CORE);
+}
+
+void orte_rmaps_place(orte_job_t *job, int app, int node, hwloc_bitmap_t processors)
+{
+    if ((job->size & (job->size - 1)) == 0)
+        job->ranks = opal_realloc(job->ranks, 2 * (size_t)job->size + 1, sizeof *job->ranks);
+    job->ranks[job->size++] = (orte_rank_t){.app = app, .node = node, .processors = processors};
+}
+
+static int number_locally(orte_job_t *job)
+{
+    int *counts = opal_alloc((size_t)orte_nodes.count, sizeof *counts), rc = OPAL_SUCCESS;
+    for (orte_rank_t *rank = job->ranks; rank < job->ranks + job->size; rank++)
+        if ((rank->local_rank = counts[rank->node]++) == ORTE_RANKS_PER_NODE_MAX)
+            rc = opal_fail("%s would get more than %d ranks, the limit for one host", orte_nodes.items[rank->node].name,
+                           ORTE_RANKS_PER_NODE_MAX);
+    free(counts);
+    return rc;
+}
+
+static int universe_size(const orte_job_t *job)
+{
+    int64_t slots = 0;
+    const orte_hosts_t *pool = orte_ras_pool();
+    for (int i = 0; i < pool->count; i++) {
+        hwloc_topology_t topology = orte_nodes.items[pool->items[i].node].topology;
+        if (pool->items[i].slots)
+            slots += pool->items[i].slots;
+        else if (topology)
+            slots += hwloc_get_nbobjs_by_type(topology, orte_rmaps_cpu_type(&job->placement, topology));
+    }
+    return (int)OPAL_MIN(OPAL_MAX(slots, job->size), INT32_MAX);
+}
+
+static int map(orte_job_t *job)
 {
     const mca_component_t *selected[MCA_SELECTED_MAX];
     for (size_t i = 0, count = mca_select("rmaps", selected); i < count; i++) {
@@ -24,4 +96,15 @@ int orte_rmaps_map(orte_job_t *job)
             return mapper->map(job);
     }
     return opal_fail("no rmaps component can place this job; check the rmaps parameter");
+}
+
+int orte_rmaps_map(orte_job_t *job)
+{
+    int rc = map(job);
+    if (rc == OPAL_SUCCESS)
+        rc = number_locally(job);
+    job->universe_size = universe_size(job);
+    while (rc != OPAL_SUCCESS && job->size)
+        hwloc_bitmap_free(job->ranks[--job->size].processors);
+    return rc;
 }

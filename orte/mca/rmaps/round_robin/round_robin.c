@@ -1,24 +1,182 @@
-/* Fills each node's slots in turn, and then goes round the nodes with what is left. */
-#include "orte/mca/rmaps/rmaps.h"
+/* Deals ranks to hosts, and numbers them. */
+#include "orte/mca/rmaps/round_robin/round_robin.h"
 
-static int map(orte_job_t *job)
+#include "opal/util/report.h"
+
+#include <limits.h>
+
+typedef struct {
+    orte_job_t *job;
+    seat_t *seats;
+    int count;
+    int *on_node; /* this job's seats */
+} table_t;
+
+/* One host of one program. */
+typedef struct {
+    int dealt;
+    int wanted; /* in its slots, or by the pattern */
+    int most;
+    int stride; /* what it takes at one turn */
+} hand_t;
+
+static int size_up(const table_t *table, const orte_host_t *host, hand_t *hand)
 {
-    int slots = orte_job_universe_size(job), node = 0;
-    for (int app = 0; app < job->app_count; app++) {
-        if (!job->apps[app].count)
-            job->apps[app].count = OPAL_MAX(slots - job->size, 1);
-        for (int i = 0; i < job->apps[app].count; i++) {
-            while (job->size < slots && job->nodes[node].rank_count >= job->nodes[node].slots)
-                node++;
-            if (orte_rmaps_place(job, app, job->size < slots ? node : (job->size - slots) % job->node_count) !=
-                OPAL_SUCCESS)
-                return OPAL_ERROR;
-        }
+    const orte_placement_t *placement = &table->job->placement;
+    const orte_node_t *node = &orte_nodes.items[host->node];
+    int cpus, objects, used = node->busy + table->on_node[host->node];
+    bool threads = placement->hwthreads || placement->map_by == ORTE_HWTHREAD;
+    if (!node->topology || (placement->no_local && host->node == ORTE_HEAD))
+        return OPAL_SUCCESS;
+    if (rr_count_objects(placement, host->node, threads ? ORTE_HWTHREAD : ORTE_CORE, &cpus) ||
+        rr_count_objects(placement, host->node, placement->map_by, &objects))
+        return OPAL_ERROR;
+    int fitting = OPAL_MAX(cpus / OPAL_MAX(placement->cpus_per_rank, 1), 1);
+    int free_slots = OPAL_MAX((node->slots ? node->slots : fitting) - used, 0);
+    free_slots = host->slots ? OPAL_MIN(free_slots, host->slots) : free_slots;
+    bool elastic = placement->oversubscribe || placement->wraps ||
+                   (!placement->no_oversubscribe && (!node->slots || (node->counted && placement->per_object)));
+    int ceiling = OPAL_MAX((node->max_slots ? node->max_slots : ORTE_RANKS_PER_NODE_MAX) - used, 0);
+    hand->most = elastic ? ceiling : OPAL_MIN(free_slots, ceiling);
+    hand->wanted = OPAL_MIN(free_slots, hand->most);
+    hand->stride = placement->map_by == ORTE_NODE ? 1 : placement->span ? objects : INT_MAX;
+    if (placement->per_object) {
+        hand->wanted = OPAL_MAX(placement->per_object * objects - table->on_node[host->node], 0);
+        hand->stride = INT_MAX;
+    } else if (placement->cpus_per_rank) {
+        hand->wanted = OPAL_MIN(hand->wanted, OPAL_MAX(fitting - used, 0));
     }
     return OPAL_SUCCESS;
 }
 
+/* Goes round the hosts until `left` is 0 or all are full: first of what they want, then of all that they can take. */
+static int deal(table_t *table, int app, hand_t *hands, int left, bool beyond)
+{
+    const orte_hosts_t *hosts = &table->job->apps[app].hosts;
+    const orte_placement_t *placement = &table->job->placement;
+    for (int before = 0; left && left != before;) {
+        before = left;
+        for (int i = 0; i < hosts->count; i++) {
+            hand_t *hand = &hands[i];
+            int node = hosts->items[i].node, limit = beyond ? hand->most : OPAL_MIN(hand->wanted, hand->most);
+            int again = placement->per_object ? placement->per_object : hosts->items[i].slots;
+            int stride = !beyond ? hand->stride : placement->wraps ? OPAL_MIN(OPAL_MAX(again, 1), hand->stride) : 1;
+            for (; stride && left && hand->dealt < limit; stride--, left--, table->count++) {
+                if ((table->count & (table->count - 1)) == 0)
+                    table->seats = opal_realloc(table->seats, 2 * (size_t)table->count + 1, sizeof *table->seats);
+                table->seats[table->count] =
+                    (seat_t){.app = app, .node = node, .host = i, .turn = table->count, .round = hand->dealt++};
+                table->on_node[node]++;
+            }
+        }
+    }
+    return left;
+}
+
+static int seat_program(table_t *table, int index, hand_t *hands)
+{
+    orte_app_t *app = &table->job->apps[index];
+    const orte_placement_t *placement = &table->job->placement;
+    int64_t wanted = 0, most = 0, usable = 0;
+    for (int i = 0; i < app->hosts.count; i++) {
+        if (size_up(table, &app->hosts.items[i], &hands[i]) != OPAL_SUCCESS)
+            return OPAL_ERROR;
+        wanted += hands[i].wanted;
+        most += hands[i].most;
+        usable += OPAL_MIN(hands[i].wanted, hands[i].most);
+    }
+    int count = app->count ? app->count : (int)OPAL_MIN(OPAL_MAX(wanted, 1), INT_MAX);
+    bool exact = placement->per_object && !placement->wraps;
+    if (exact && count > wanted)
+        return opal_fail("%d ranks of %s were asked for, but %d on each %s make only %lld", count, app->argv.items[0],
+                         placement->per_object, orte_level_name(placement->map_by), (long long)wanted);
+    if (count > (exact ? usable : most)) {
+        opal_record_error("there are not enough slots for %d ranks of %s: its hosts have %lld free; %s", count,
+                          app->argv.items[0], (long long)(exact ? usable : most),
+                          placement->oversubscribe || most >= ORTE_RANKS_PER_NODE_MAX
+                              ? "max_slots or the limit of 65535 ranks on a host is in the way"
+                              : "ask for fewer, state more (as in --host NAME:4), or add --oversubscribe");
+        return ORTE_NO_SLOTS;
+    }
+    app->count = count;
+    deal(table, index, hands, deal(table, index, hands, count, false), true);
+    return OPAL_SUCCESS;
+}
+
+static int by_key(const void *left, const void *right)
+{
+    const seat_t *a = left, *b = right;
+    for (size_t i = 0; i < OPAL_COUNT_OF(a->key); i++)
+        if (a->key[i] != b->key[i])
+            return a->key[i] - b->key[i];
+    return a->turn - b->turn;
+}
+
+static void set_key(seat_t *seat, int first, int second, int third)
+{
+    memcpy(seat->key, (int[]){first, second, third}, sizeof seat->key);
+}
+
+static int bind_all(table_t *table)
+{
+    for (int i = 0; i < table->count; i++)
+        set_key(&table->seats[i], table->seats[i].node, 0, 0);
+    qsort(table->seats, (size_t)table->count, sizeof *table->seats, by_key);
+    for (seat_t *seat = table->seats; seat < table->seats + table->count; seat += table->on_node[seat->node])
+        if (rr_bind(&table->job->placement, seat, table->on_node[seat->node]) != OPAL_SUCCESS)
+            return OPAL_ERROR;
+    return OPAL_SUCCESS;
+}
+
+static int by_app(const void *left, const void *right)
+{
+    const seat_t *a = left, *b = right;
+    return a->app != b->app ? a->app - b->app : by_key(a, b);
+}
+
+static void number(table_t *table)
+{
+    const orte_placement_t *placement = &table->job->placement;
+    orte_level_t level = placement->rank_by;
+    bool as_dealt = placement->wraps || placement->span || (placement->map_by == ORTE_NODE && !placement->per_object);
+    for (seat_t *seat = table->seats; seat < table->seats + table->count; seat++) {
+        if (level == ORTE_UNSET && as_dealt)
+            set_key(seat, 0, 0, 0);
+        else if (level == ORTE_UNSET || level == ORTE_SLOT)
+            set_key(seat, seat->host, 0, 0);
+        else if (level == ORTE_NODE)
+            set_key(seat, seat->round, seat->host, 0);
+        else if (level == ORTE_FILL)
+            set_key(seat, seat->host, seat->object, 0);
+        else if (level == ORTE_SPAN)
+            set_key(seat, seat->nth, seat->host, seat->object);
+        else
+            set_key(seat, seat->host, seat->nth, seat->object);
+    }
+    qsort(table->seats, (size_t)table->count, sizeof *table->seats, by_app);
+}
+
+static int map(orte_job_t *job)
+{
+    table_t table = {.job = job,
+                     .seats = opal_alloc(1, sizeof(seat_t)),
+                     .on_node = opal_alloc((size_t)orte_nodes.count, sizeof(int))};
+    int rc = OPAL_SUCCESS;
+    for (int app = 0; rc == OPAL_SUCCESS && app < job->app_count; app++) {
+        hand_t *hands = opal_alloc((size_t)job->apps[app].hosts.count, sizeof *hands);
+        rc = seat_program(&table, app, hands);
+        free(hands);
+    }
+    if (rc == OPAL_SUCCESS && (rc = bind_all(&table)) == OPAL_SUCCESS)
+        number(&table);
+    for (int i = 0; i < table.count; i++) /* after a failure, the base frees them */
+        orte_rmaps_place(job, table.seats[i].app, table.seats[i].node, table.seats[i].processors);
+    free(table.seats);
+    free(table.on_node);
+    return rc;
+}
+
 static const orte_rmaps_t ops = {.map = map};
 
-MCA_COMPONENT(rmaps, round_robin, .help = "Fills the slots of each node in turn", .priority = 10, .essential = true,
-              .ops = &ops);
+MCA_COMPONENT(rmaps, round_robin, .help = "Deals ranks to slots, nodes or their parts", .alias = "ppr", .priority = 10,
+              .essential = true, .ops = &ops);

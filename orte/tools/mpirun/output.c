@@ -1,5 +1,5 @@
 /* Writes the job's output from a thread of its own, so that a stalled reader cannot stall the loop. */
-#include "orte/daemon/internal.h"
+#include "orte/tools/mpirun/mpirun.h"
 
 #include "opal/util/list.h"
 #include "opal/util/report.h"
@@ -74,18 +74,18 @@ static void on_news(evutil_socket_t fd OPAL_UNUSED, short what OPAL_UNUSED, void
     output.paused &= !resume;
     pthread_mutex_unlock(&output.mutex);
     if (error && !output.reported_error)
-        orte_daemon.events->output_failed(output.reported_error = error);
+        mpirun_output_failed(output.reported_error = error);
     if (resume)
-        orte_streams_resume();
+        mpirun_lines_resume();
     if (output.on_drained)
-        orte_output_drain(output.on_drained);
+        mpirun_output_drain(output.on_drained);
 }
 
 static void start_writer(void)
 {
     sigset_t all, before;
     pthread_t thread;
-    output.news = event_new(orte_daemon.loop, -1, 0, on_news, NULL);
+    output.news = event_new(orte_tree.loop, -1, 0, on_news, NULL);
     sigfillset(&all);
     sigdelset(&all, SIGTTOU); /* a terminal may stop a background job that writes to it */
     pthread_sigmask(SIG_SETMASK, &all, &before);
@@ -97,7 +97,7 @@ static void start_writer(void)
     output.started = true;
 }
 
-void orte_output_write(int fd, const void *bytes, size_t length)
+void mpirun_output_write(int fd, const void *bytes, size_t length)
 {
     if (!output.started)
         start_writer();
@@ -111,7 +111,7 @@ void orte_output_write(int fd, const void *bytes, size_t length)
     pthread_mutex_unlock(&output.mutex);
 }
 
-bool orte_output_congested(void)
+bool mpirun_output_congested(void)
 {
     pthread_mutex_lock(&output.mutex);
     bool congested = output.paused |= output.bytes >= CONGESTED_BYTES;
@@ -119,7 +119,7 @@ bool orte_output_congested(void)
     return congested;
 }
 
-void orte_output_drain(void (*done)(void))
+void mpirun_output_drain(void (*done)(void))
 {
     pthread_mutex_lock(&output.mutex);
     bool drained = !output.bytes && output.error == output.reported_error;

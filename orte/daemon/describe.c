@@ -1,0 +1,110 @@
+/* Describes a job to PMIx. Every rank receives all of this, so it is about this node's ranks alone, and brief. */
+#include "orte/daemon/internal.h"
+
+#include <pmix.h>
+#include <stdio.h>
+
+static void add_number(void *list, const char *key, int number)
+{
+    uint32_t value = (uint32_t)number;
+    PMIx_Info_list_add(list, key, &value, PMIX_UINT32);
+}
+
+/* Ends the inner list. */
+static void add_list(void *list, const char *key, void *inner)
+{
+    pmix_data_array_t array;
+    PMIx_Info_list_convert(inner, &array);
+    PMIx_Info_list_add(list, key, &array, PMIX_DATA_ARRAY);
+    PMIx_Data_array_destruct(&array);
+    PMIx_Info_list_release(inner);
+}
+
+/* PMIx numbers a job's own nodes from 0. Returns those numbers plus one, by ours. */
+static int *renumber(const orte_job_t *job, int *node_count)
+{
+    int highest = 0;
+    for (int rank = 0; rank < job->size; rank++)
+        highest = OPAL_MAX(highest, job->ranks[rank].node);
+    int *numbers = opal_alloc((size_t)highest + 1, sizeof *numbers);
+    for (int rank = 0; rank < job->size; rank++)
+        if (!numbers[job->ranks[rank].node])
+            numbers[job->ranks[rank].node] = ++*node_count;
+    return numbers;
+}
+
+static int run_length(const orte_job_t *job, int first)
+{
+    int end = first;
+    while (end < job->size && job->ranks[end].node == job->ranks[first].node)
+        end++;
+    return end - first;
+}
+
+/* Every rank's node, as Slurm gives it: "(vector,(first node,nodes,ranks on each),...)". */
+static void add_map(void *list, const orte_job_t *job, const int *numbers)
+{
+    char *map;
+    size_t length;
+    FILE *text = open_memstream(&map, &length);
+    fputs("(vector", text);
+    for (int rank = 0; rank < job->size;) {
+        int first = numbers[job->ranks[rank].node], each = run_length(job, rank), nodes = 0;
+        for (; rank < job->size && numbers[job->ranks[rank].node] == first + nodes && run_length(job, rank) == each;
+             rank += each)
+            nodes++;
+        fprintf(text, ",(%d,%d,%d)", first - 1, nodes, each);
+    }
+    fputs(")", text);
+    fclose(text);
+    PMIx_Info_list_add(list, PMIX_ANL_MAP, map, PMIX_STRING);
+    free(map);
+}
+
+static void add_node(void *list, const orte_share_t *share, int id)
+{
+    char *peers;
+    size_t length;
+    FILE *text = open_memstream(&peers, &length);
+    for (int i = 0; i < share->child_count; i++)
+        fprintf(text, "%s%d", i ? "," : "", share->children[i].rank);
+    fclose(text);
+    void *node = PMIx_Info_list_start();
+    PMIx_Info_list_add(node, PMIX_HOSTNAME, orte_tree.name, PMIX_STRING);
+    add_number(node, PMIX_NODEID, id);
+    add_number(node, PMIX_LOCAL_SIZE, share->child_count);
+    PMIx_Info_list_add(node, PMIX_LOCAL_PEERS, peers, PMIX_STRING);
+    add_list(list, PMIX_NODE_INFO_ARRAY, node);
+    free(peers);
+}
+
+static void add_rank(void *list, const orte_job_t *job, int rank, const int *numbers)
+{
+    void *proc = PMIx_Info_list_start();
+    PMIx_Info_list_add(proc, PMIX_RANK, &(pmix_rank_t){(pmix_rank_t)rank}, PMIX_PROC_RANK);
+    add_number(proc, PMIX_APPNUM, job->ranks[rank].app);
+    add_number(proc, PMIX_NODEID, numbers[job->ranks[rank].node] - 1);
+    if (job->ranks[rank].node == orte_tree.node)
+        PMIx_Info_list_add(proc, PMIX_HOSTNAME, orte_tree.name, PMIX_STRING);
+    add_list(list, PMIX_PROC_DATA, proc);
+}
+
+void orte_describe(const orte_share_t *share, pmix_data_array_t *description)
+{
+    const orte_job_t *job = share->job;
+    int node_count = 0, *numbers = renumber(job, &node_count), id = numbers[orte_tree.node] - 1;
+    void *list = PMIx_Info_list_start();
+    add_number(list, PMIX_JOB_SIZE, job->size);
+    add_number(list, PMIX_UNIV_SIZE, job->universe_size);
+    add_number(list, PMIX_NUM_NODES, node_count);
+    if (node_count > 1)
+        add_map(list, job, numbers);
+    add_node(list, share, id);
+    for (int i = 0; i < share->child_count; i++)
+        add_rank(list, job, share->children[i].rank, numbers);
+    if (job->ranks[job->size - 1].node != orte_tree.node) /* PMIx 4.2.2 refuses every client without this one */
+        add_rank(list, job, job->size - 1, numbers);
+    PMIx_Info_list_convert(list, description);
+    PMIx_Info_list_release(list);
+    free(numbers);
+}

@@ -1,0 +1,185 @@
+/* Gives the ranks of one node their processors. */
+#include "orte/mca/rmaps/round_robin/round_robin.h"
+
+#include "opal/util/report.h"
+#include "orte/job/topology.h"
+
+typedef struct {
+    const orte_placement_t *placement;
+    const orte_node_t *node;
+    hwloc_bitmap_t allowed;
+} view_t;
+
+typedef struct {
+    hwloc_obj_t *items;
+    int count;
+} objects_t;
+
+static int look(view_t *view, const orte_placement_t *placement, int number)
+{
+    hwloc_topology_t topology = orte_nodes.items[number].topology;
+    *view = (view_t){placement, &orte_nodes.items[number], hwloc_bitmap_dup(hwloc_get_root_obj(topology)->cpuset)};
+    if (!placement->cpu_set)
+        return OPAL_SUCCESS;
+    hwloc_obj_type_t type = orte_rmaps_cpu_type(placement, topology);
+    hwloc_bitmap_t numbers = hwloc_bitmap_alloc();
+    int rc = orte_parse_ranges(placement->cpu_set, numbers), cpus = hwloc_get_nbobjs_by_type(topology, type);
+    if (rc == OPAL_SUCCESS && hwloc_bitmap_last(numbers) >= cpus)
+        rc = opal_fail("the set of cpus names cpu %d, but %s has only 0 to %d", hwloc_bitmap_last(numbers),
+                       view->node->name, cpus - 1);
+    hwloc_bitmap_zero(view->allowed);
+    for (int i = 0; i < cpus; i++)
+        if (hwloc_bitmap_isset(numbers, (unsigned)i))
+            hwloc_bitmap_or(view->allowed, view->allowed, hwloc_get_obj_by_type(topology, type, (unsigned)i)->cpuset);
+    hwloc_bitmap_free(numbers);
+    return rc;
+}
+
+/* Those with an allowed processor in `area`. Of memories that are local to the same processors, one counts. */
+static objects_t list(const view_t *view, orte_level_t level, hwloc_const_bitmap_t area)
+{
+    hwloc_topology_t topology = view->node->topology;
+    hwloc_obj_type_t type = orte_level_type(topology, level);
+    objects_t found = {opal_alloc((size_t)OPAL_MAX(hwloc_get_nbobjs_by_type(topology, type), 1), sizeof(hwloc_obj_t)),
+                       0};
+    hwloc_bitmap_t left = hwloc_bitmap_alloc();
+    hwloc_bitmap_and(left, view->allowed, area);
+    for (hwloc_obj_t object = NULL; (object = hwloc_get_next_obj_by_type(topology, type, object));) {
+        if (hwloc_bitmap_intersects(object->cpuset, left))
+            found.items[found.count++] = object;
+        hwloc_bitmap_andnot(left, left, object->cpuset);
+    }
+    hwloc_bitmap_free(left);
+    return found;
+}
+
+static int lacks(const view_t *view, orte_level_t level)
+{
+    return opal_fail("%s has no %s to place ranks on", view->node->name, orte_level_name(level));
+}
+
+int rr_count_objects(const orte_placement_t *placement, int node, orte_level_t level, int *count)
+{
+    view_t view;
+    int rc = look(&view, placement, node);
+    objects_t objects = list(&view, level, view.allowed);
+    *count = objects.count;
+    free(objects.items);
+    hwloc_bitmap_free(view.allowed);
+    return rc == OPAL_SUCCESS && !*count ? lacks(&view, level) : rc;
+}
+
+/* Takes the list, and returns the processors of `count` of its objects, going round it. */
+static hwloc_bitmap_t run_of(objects_t objects, int64_t first, int count)
+{
+    hwloc_bitmap_t processors = hwloc_bitmap_alloc();
+    for (int i = 0; i < OPAL_MIN(count, objects.count); i++)
+        hwloc_bitmap_or(processors, processors, objects.items[(first + i) % objects.count]->cpuset);
+    free(objects.items);
+    return processors;
+}
+
+/* Shares are spread over the whole area, so that what does not divide is not all taken from one socket. */
+static hwloc_bitmap_t share(const view_t *view, hwloc_const_bitmap_t area, int nth, int sharers)
+{
+    objects_t parts = list(view, ORTE_CORE, area);
+    if (sharers > parts.count) {
+        free(parts.items);
+        parts = list(view, ORTE_HWTHREAD, area);
+    }
+    return sharers > parts.count ? run_of(parts, 0, parts.count)
+                                 : run_of(parts, (int64_t)nth * parts.count / sharers, parts.count / sharers);
+}
+
+static orte_level_t cpu_level(const orte_placement_t *placement)
+{
+    bool threads = placement->hwthreads || placement->map_by == ORTE_HWTHREAD || placement->bind_to == ORTE_HWTHREAD;
+    return threads ? ORTE_HWTHREAD : ORTE_CORE;
+}
+
+/* The processors of the nth of the ranks in an area, whether or not it is then bound to them. NULL on failure. */
+static hwloc_bitmap_t choose(const view_t *view, hwloc_obj_t area, int nth, int sharers)
+{
+    const orte_placement_t *placement = view->placement;
+    int each = placement->cpus_per_rank;
+    bool to_object = placement->bind_to >= ORTE_PACKAGE;
+    if (!each && !to_object)
+        return share(view, area->cpuset, nth, sharers);
+    objects_t objects = list(view, each ? cpu_level(placement) : placement->bind_to, area->cpuset);
+    if ((int64_t)sharers * each > objects.count && placement->bind_to != ORTE_NONE && !placement->oversubscribe &&
+        !placement->overload) {
+        opal_record_error("%d ranks with %d cpus each do not fit in the %d of %s%s; ask for fewer, or add "
+                          "--use-hwthread-cpus or --oversubscribe",
+                          sharers, each, objects.count, area->parent ? "one part of " : "", view->node->name);
+        free(objects.items);
+        return NULL;
+    }
+    hwloc_bitmap_t processors = each ? run_of(objects, (int64_t)nth * each, each) : run_of(objects, nth, 1);
+    if (each && to_object) {
+        objects = list(view, placement->bind_to, processors);
+        hwloc_bitmap_free(processors);
+        processors = run_of(objects, 0, objects.count);
+    }
+    return processors;
+}
+
+/* Ranking by a part of the node goes by the part that holds a seat's first processor. */
+static void locate_for_ranking(const view_t *view, seat_t *seats, int count)
+{
+    objects_t objects = list(view, view->placement->rank_by, view->allowed);
+    int *held = opal_alloc((size_t)objects.count + 1, sizeof *held);
+    for (seat_t *seat = seats; seat < seats + count; seat++) {
+        for (seat->object = 0; seat->object < objects.count; seat->object++)
+            if (hwloc_bitmap_intersects(objects.items[seat->object]->cpuset, seat->processors))
+                break;
+        seat->nth = held[seat->object]++;
+    }
+    free(held);
+    free(objects.items);
+}
+
+static int choose_all(const view_t *view, seat_t *seats, int count)
+{
+    const orte_placement_t *placement = view->placement;
+    orte_level_t level = placement->cpus_per_rank && placement->map_by >= ORTE_CORE ? ORTE_NODE : placement->map_by;
+    objects_t areas = list(view, level, view->allowed);
+    int *sharers = opal_alloc((size_t)areas.count + 1, sizeof *sharers);
+    int rc = areas.count ? OPAL_SUCCESS : lacks(view, level);
+    for (int i = 0; areas.count && i < count; i++) {
+        seats[i].object = i / OPAL_MAX(placement->per_object, 1) % areas.count;
+        seats[i].nth = sharers[seats[i].object]++;
+    }
+    for (seat_t *seat = seats; rc == OPAL_SUCCESS && seat < seats + count; seat++) {
+        if (!(seat->processors = choose(view, areas.items[seat->object], seat->nth, sharers[seat->object])))
+            rc = OPAL_ERROR;
+        else if (hwloc_bitmap_iszero(seat->processors))
+            rc = lacks(view, placement->bind_to);
+    }
+    free(sharers);
+    free(areas.items);
+    return rc;
+}
+
+int rr_bind(const orte_placement_t *placement, seat_t *seats, int count)
+{
+    view_t view;
+    int rc = look(&view, placement, seats->node);
+    if (rc == OPAL_SUCCESS)
+        rc = choose_all(&view, seats, count);
+    if (rc == OPAL_SUCCESS && placement->rank_by >= ORTE_PACKAGE)
+        locate_for_ranking(&view, seats, count);
+    /* Shares are only for a job that has the node to itself, and room on it. */
+    bool sharing = placement->bind_to == ORTE_UNSET && !placement->cpus_per_rank;
+    bool loose = placement->bind_to == ORTE_NONE ||
+                 (sharing && (view.node->busy || orte_is_crowded(view.node->topology, view.node->quota, count)));
+    for (seat_t *seat = seats; rc == OPAL_SUCCESS && seat < seats + count; seat++) {
+        if (loose) {
+            hwloc_bitmap_free(seat->processors);
+            seat->processors = placement->cpu_set ? hwloc_bitmap_dup(view.allowed) : NULL;
+        } else {
+            hwloc_bitmap_and(seat->processors, seat->processors, view.allowed);
+        }
+    }
+    hwloc_bitmap_free(view.allowed);
+    return rc;
+}

@@ -1,0 +1,233 @@
+/*
+ * Passes the ranks' output on in whole lines.
+ *
+ * An unfinished line, such as a prompt, is shown once its rank has been quiet for a moment. That rank then has the
+ * floor: the others' lines wait until it ends its line, though not for ever.
+ */
+#include "orte/tools/mpirun/mpirun.h"
+
+#include "opal/util/system.h"
+
+#include <stdio.h>
+#include <unistd.h>
+
+enum { LINE_BYTES_MAX = 1 << 20, RECEIPT_BYTES = 64 << 10, QUIET_MS = 100, FLOOR_MS = 2000 };
+
+typedef struct mpirun_stream {
+    opal_link_t link; /* among the waiting, while it holds bytes */
+    int job, rank, sink;
+    char *held;
+    size_t length;
+    size_t lines; /* of the held bytes, those that are whole lines */
+    uint64_t last_read;
+    bool in_line; /* a part of its line is out */
+    bool ended;   /* it is freed once it is empty */
+} stream_t;
+
+static opal_link_t waiting = {&waiting, &waiting};
+static size_t waiting_bytes;
+static bool timer_set;
+static struct {
+    const stream_t *holder;
+    uint64_t since;
+} floors[STDERR_FILENO + 1];
+
+static int *owed, owed_count; /* by node: bytes for which it has no receipt */
+static bool withheld;
+static uint64_t resumed_at;
+
+static void write_tagged(const stream_t *stream, size_t length)
+{
+    char tag[96] = "", *text;
+    size_t size;
+    if (mpirun_options.timestamp)
+        strftime(tag, sizeof tag, "%a %b %e %T %Y", localtime_r(&(time_t){time(NULL)}, &(struct tm){0}));
+    if (mpirun_options.tag)
+        snprintf(tag + strlen(tag), sizeof tag - strlen(tag), "[%d,%d]", stream->job, stream->rank);
+    FILE *out = open_memstream(&text, &size);
+    for (const char *line = stream->held, *end = line + length, *next; line < end; line = next) {
+        next = memchr(line, '\n', (size_t)(end - line));
+        next = next ? next + 1 : end;
+        if (line > stream->held || !stream->in_line)
+            fprintf(out, "%s<%s>:%s", tag, stream->sink == STDOUT_FILENO ? "stdout" : "stderr",
+                    mpirun_options.spaced ? " " : "");
+        fwrite(line, 1, (size_t)(next - line), out);
+    }
+    if (stream->ended && stream->held[length - 1] != '\n')
+        fputc('\n', out);
+    fclose(out);
+    mpirun_output_write(stream->sink, text, size);
+    free(text);
+}
+
+static void emit(stream_t *stream, size_t length)
+{
+    if (!length)
+        return;
+    if (mpirun_options.tag || mpirun_options.timestamp)
+        write_tagged(stream, length);
+    else
+        mpirun_output_write(stream->sink, stream->held, length);
+    stream->in_line = stream->held[length - 1] != '\n' && !stream->ended;
+    if (stream->in_line && floors[stream->sink].holder != stream)
+        floors[stream->sink].since = opal_now();
+    floors[stream->sink].holder = stream->in_line ? stream : NULL;
+    stream->length -= length;
+    waiting_bytes -= length;
+    stream->lines = 0;
+    memmove(stream->held, stream->held + length, stream->length);
+}
+
+static void on_timer(void *unused);
+
+/* Emits what may go now. A rank that we hold back is not quiet. */
+static void attend(stream_t *stream)
+{
+    uint64_t now = opal_now();
+    const stream_t *holder = floors[stream->sink].holder;
+    bool quiet = !withheld && now - OPAL_MAX(stream->last_read, resumed_at) >= QUIET_MS * OPAL_MILLISECOND;
+    if (!holder || holder == stream || now - floors[stream->sink].since >= FLOOR_MS * OPAL_MILLISECOND)
+        emit(stream, stream->ended || quiet || stream->length - stream->lines >= LINE_BYTES_MAX ? stream->length
+                                                                                                : stream->lines);
+    if (stream->ended && floors[stream->sink].holder == stream) {
+        floors[stream->sink].holder = NULL;
+        if (mpirun_options.tag || mpirun_options.timestamp)
+            mpirun_output_write(stream->sink, "\n", 1);
+    }
+    if (stream->length) {
+        if (!timer_set)
+            orte_later(QUIET_MS / 2, on_timer, NULL);
+        timer_set = true;
+        return;
+    }
+    opal_list_remove(&stream->link);
+    opal_list_init(&stream->link);
+    free(stream->held);
+    stream->held = NULL;
+    if (stream->ended)
+        free(stream);
+}
+
+/* Receipts let a node send more. None are given while the reader is behind, or much waits for the floor. */
+static bool has_room(void)
+{
+    bool floor_taken = floors[STDOUT_FILENO].holder || floors[STDERR_FILENO].holder;
+    uint64_t since = OPAL_MAX(floors[STDOUT_FILENO].since, floors[STDERR_FILENO].since);
+    return !mpirun_output_congested() &&
+           !(floor_taken && waiting_bytes > 64 * OPAL_MIB && opal_now() - since < FLOOR_MS * OPAL_MILLISECOND);
+}
+
+static void give_receipt(int node)
+{
+    if (owed[node] >= RECEIPT_BYTES) {
+        ORTE_TELL(ORTE_OUTPUT_TAKEN, node, owed[node]);
+        owed[node] = 0;
+    }
+}
+
+void mpirun_lines_resume(void)
+{
+    OPAL_LIST_FOREACH_SAFE (link, &waiting)
+        attend(OPAL_CONTAINER_OF(link, stream_t, link));
+    if (!withheld || !has_room())
+        return;
+    withheld = false;
+    resumed_at = opal_now();
+    for (int node = 0; node < owed_count; node++)
+        give_receipt(node);
+}
+
+static void on_timer(void *unused OPAL_UNUSED)
+{
+    timer_set = false;
+    mpirun_lines_resume();
+}
+
+static void acknowledge(int node, size_t length)
+{
+    if (node >= owed_count) {
+        owed = opal_realloc(owed, (size_t)orte_nodes.count, sizeof *owed);
+        memset(owed + owed_count, 0, (size_t)(orte_nodes.count - owed_count) * sizeof *owed);
+        owed_count = orte_nodes.count;
+    }
+    owed[node] += (int)length;
+    if (has_room())
+        give_receipt(node);
+    else
+        withheld = true;
+}
+
+/* No bytes mean the end. */
+static void feed(stream_t **place, const char *bytes, size_t length)
+{
+    stream_t *stream = *place;
+    int sink = stream->sink;
+    bool had_floor = floors[sink].holder == stream;
+    if (length) {
+        const char *newline = memrchr(bytes, '\n', length);
+        stream->lines = newline ? stream->length + (size_t)(newline + 1 - bytes) : stream->lines;
+        stream->held = opal_realloc(stream->held, stream->length + length, 1);
+        memcpy(stream->held + stream->length, bytes, length);
+        stream->length += length;
+        waiting_bytes += length;
+        stream->last_read = opal_now();
+    } else {
+        stream->ended = true;
+        *place = NULL;
+    }
+    if (opal_list_empty(&stream->link))
+        opal_list_append(&waiting, &stream->link);
+    attend(stream);
+    if (had_floor && !floors[sink].holder)
+        mpirun_lines_resume();
+}
+
+static void on_output(orte_message_t *message)
+{
+    mpirun_job_t *run = mpirun_job(orte_get_int(message));
+    int rank = orte_get_int(message), sink = orte_get_int(message);
+    size_t length;
+    const char *bytes = orte_get_bytes(message, &length);
+    acknowledge(message->source, length);
+    if (!run)
+        return;
+    if (!run->streams)
+        run->streams = opal_alloc(2 * (size_t)run->job->size, sizeof(stream_t *));
+    stream_t **place = &run->streams[2 * rank + (sink == STDERR_FILENO)];
+    if (!*place && length) {
+        *place = opal_alloc(1, sizeof **place);
+        **place = (stream_t){.job = run->job->id, .rank = rank, .sink = sink};
+        opal_list_init(&(*place)->link);
+    }
+    if (*place)
+        feed(place, bytes, length);
+}
+
+static void on_notice(orte_message_t *message)
+{
+    size_t length;
+    const char *bytes = orte_get_bytes(message, &length);
+    mpirun_output_write(STDERR_FILENO, bytes, length);
+}
+
+/* A lost node has not ended its streams. */
+void mpirun_lines_close(mpirun_job_t *run)
+{
+    for (int i = 0; run->streams && i < 2 * run->job->size; i++)
+        if (run->streams[i])
+            feed(&run->streams[i], NULL, 0);
+    free(run->streams);
+}
+
+void mpirun_lines_flush(void)
+{
+    memset(floors, 0, sizeof floors);
+    OPAL_LIST_FOREACH (link, &waiting)
+        emit(OPAL_CONTAINER_OF(link, stream_t, link), OPAL_CONTAINER_OF(link, stream_t, link)->length);
+}
+
+void mpirun_lines_start(void)
+{
+    orte_tree_on(ORTE_OUTPUT, on_output);
+    orte_tree_on(ORTE_NOTICE, on_notice);
+}

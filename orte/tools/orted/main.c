@@ -1,0 +1,89 @@
+/* The daemon of a host other than mpirun's. Its link is its standard input and output, unless it is to call back. */
+#include "opal/mca/base/mca.h"
+#include "opal/util/report.h"
+#include "opal/util/system.h"
+#include "orte/daemon/daemon.h"
+#include "orte/job/topology.h"
+#include "orte/util/door.h"
+
+#include <fcntl.h>
+#include <signal.h>
+#include <stdio.h>
+#include <unistd.h>
+
+enum { CALL_SECONDS = 20 };
+
+static int refuse(void)
+{
+    char host[256] = "";
+    gethostname(host, sizeof host - 1);
+    fprintf(stderr, "orted on %s: %s\n", host, opal_last_error());
+    return EXIT_FAILURE;
+}
+
+static void on_welcome(orte_message_t *welcome OPAL_UNUSED)
+{
+    orte_message_t *message = orte_message(ORTE_DAEMON_READY, ORTE_HEAD);
+    char *topology = orte_topology_export(orte_topology());
+    orte_put_string(message, topology);
+    orte_put_int(message, opal_cpu_quota());
+    orte_send(message);
+    free(topology);
+}
+
+/* The first job's parameters are this daemon's too. */
+static int read_parameters(const orte_job_t *job)
+{
+    static bool done;
+    for (size_t i = 0; !done && i < job->environment.count; i++) {
+        char *entry = opal_strdup(job->environment.items[i]), *value = entry, *name = strsep(&value, "=");
+        if (value && !strncmp(name, "OMPI_MCA_", 9))
+            mca_set(name + 9, value);
+        free(entry);
+    }
+    done = true;
+    return mca_start(mca_every_layer, false);
+}
+
+static void on_finished(void)
+{
+    _exit(EXIT_SUCCESS); /* PMIx's threads are still running */
+}
+
+/* A scheduler sends these to every process of the job, and so to mpirun, which passes them on. */
+static void ignore(int number OPAL_UNUSED)
+{
+}
+
+static int link_up(bool call_back)
+{
+    char name[ORTE_DOOR_NAME_MAX + 1] = "";
+    int input = call_back ? orte_door_enter(opal_trim(fgets(name, sizeof name, stdin) ? name : name + 1), CALL_SECONDS)
+                          : fcntl(STDIN_FILENO, F_DUPFD_CLOEXEC, 3);
+    if (input < 0)
+        return opal_fail("cannot reach mpirun: %s", opal_last_error());
+    orte_link_to_parent(input, call_back ? input : fcntl(STDOUT_FILENO, F_DUPFD_CLOEXEC, 3));
+    dup2(open("/dev/null", O_RDONLY | O_CLOEXEC), STDIN_FILENO);
+    dup2(STDERR_FILENO, STDOUT_FILENO);
+    return OPAL_SUCCESS;
+}
+
+int main(int argc, char **argv)
+{
+    bool call_back = argc == 2 && !strcmp(argv[1], "--call-back");
+    if ((argc > 1 && !call_back) || isatty(STDIN_FILENO)) {
+        puts("orted (Opaline) " OPALINE_VERSION
+             "\nmpirun starts this on each other host. It is not for running by hand.");
+        return argc == 2 && opal_word_index("--help,-h,--version,-V", argv[1]) >= 0 ? EXIT_SUCCESS : EXIT_FAILURE;
+    }
+    if (!orte_topology() || orte_guardian_start() != OPAL_SUCCESS || orte_tree_start() != OPAL_SUCCESS ||
+        link_up(call_back) != OPAL_SUCCESS)
+        return refuse();
+    signal(SIGUSR1, ignore);
+    signal(SIGUSR2, ignore);
+    orte_daemon_vet = read_parameters;
+    orte_daemon_start(on_finished);
+    orte_tree_on(ORTE_WELCOME, on_welcome);
+    event_base_loop(orte_tree.loop, EVLOOP_NO_EXIT_ON_EMPTY);
+    return EXIT_FAILURE;
+}

@@ -1,0 +1,86 @@
+#include "orte/tree/message.h"
+
+#include "opal/util/report.h"
+
+#include <arpa/inet.h>
+
+orte_message_t *orte_message(orte_message_type_t type, int target)
+{
+    orte_message_t *message = opal_alloc(1, sizeof *message);
+    *message = (orte_message_t){.type = type, .target = target, .capacity = 64, .bytes = opal_alloc(64, 1)};
+    return message;
+}
+
+void orte_message_free(orte_message_t *message)
+{
+    free(message->bytes);
+    free(message);
+}
+
+char *orte_put_room(orte_message_t *message, size_t length)
+{
+    if (message->length + length > message->capacity) {
+        message->capacity = 2 * message->length + length;
+        message->bytes = opal_realloc(message->bytes, message->capacity, 1);
+    }
+    message->length += length;
+    return message->bytes + message->length - length;
+}
+
+void orte_put_int(orte_message_t *message, int value)
+{
+    uint32_t word = htonl((uint32_t)value);
+    memcpy(orte_put_room(message, sizeof word), &word, sizeof word);
+}
+
+void orte_put_bytes(orte_message_t *message, const void *bytes, size_t length)
+{
+    orte_put_int(message, (int)length);
+    opal_copy(orte_put_room(message, length), bytes, length);
+}
+
+void orte_put_string(orte_message_t *message, const char *text)
+{
+    orte_put_bytes(message, text, text ? strlen(text) + 1 : 0);
+}
+
+void orte_put_strings(orte_message_t *message, const opal_strings_t *strings)
+{
+    for (size_t i = 0; i < strings->count; i++)
+        orte_put_string(message, strings->items[i]);
+    orte_put_string(message, NULL);
+}
+
+static const char *take(orte_message_t *message, size_t length)
+{
+    if (length > message->length - message->read)
+        opal_fatal("a message of type %d from node %d is damaged", message->type, message->source);
+    message->read += length;
+    return message->bytes + message->read - length;
+}
+
+int orte_get_int(orte_message_t *message)
+{
+    uint32_t word;
+    memcpy(&word, take(message, sizeof word), sizeof word);
+    return (int)ntohl(word);
+}
+
+const char *orte_get_bytes(orte_message_t *message, size_t *length)
+{
+    *length = (uint32_t)orte_get_int(message);
+    return take(message, *length);
+}
+
+const char *orte_get_string(orte_message_t *message)
+{
+    size_t length;
+    const char *text = orte_get_bytes(message, &length);
+    return length && !text[length - 1] ? text : NULL;
+}
+
+void orte_get_strings(orte_message_t *message, opal_strings_t *strings)
+{
+    for (const char *text; (text = orte_get_string(message));)
+        opal_strings_take(strings, opal_strdup(text));
+}
