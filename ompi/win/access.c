@@ -181,7 +181,7 @@ static int accumulate(ompi_data_t origin, ompi_data_t result, aim_t aim, const o
 {
     opal_rma_access_t access = {.verb.fetches = result.type != NULL};
     int rc = choose_verb(op, aim.type, &access.verb);
-    if (rc == MPI_SUCCESS && access.verb.action < OPAL_OPS)
+    if (rc == MPI_SUCCESS && access.verb.action < OPAL_OPS && origin.count)
         rc = check_elements("origin_datatype", origin.type, aim.type->base);
     if (rc != MPI_SUCCESS)
         return rc;

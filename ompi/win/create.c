@@ -118,6 +118,7 @@ static uint64_t lay_out_parts(const ompi_win_t *win, offer_t *offers, uint64_t *
     }
     uint64_t total = 0;
     for (int i = 0; i < win->size && total <= INT64_MAX / 2; i++) {
+        offers[i].separate = separate;
         offers[i].memory.offset = separate ? OPAL_ROUND_UP(total, *alignment) : total;
         total = offers[i].memory.offset + (uint64_t)offers[i].size;
     }
@@ -160,7 +161,7 @@ static int share(ompi_win_t *win, offer_t *offers)
     char *parts = win->rank == 0 ? win->allocated : (win->shared_parts = opal_memory_map(&place));
     for (int i = 0; parts && !error && i < win->size; i++) {
         ompi_win_member_t *member = &win->members[i];
-        member->memory.mapped = parts + offers[i].memory.offset;
+        member->memory.mapped = offers[i].separate && !offers[i].size ? NULL : parts + offers[i].memory.offset;
         if (i == win->rank)
             continue;
         if (!offers[i].control.ticket.size)
