@@ -50,7 +50,8 @@ TEST(accumulates_take_effect_in_order)
     MPI_Win_lock(MPI_LOCK_SHARED, other, MPI_MODE_NOCHECK, w.win);
     MPI_Raccumulate((int[]){5}, 1, MPI_INT, other, 0, 1, MPI_INT, MPI_REPLACE, w.win, &requests[0]);
     MPI_Get_accumulate((int[]){3}, 1, MPI_INT, &seen[0], 1, MPI_INT, other, 0, 1, MPI_INT, MPI_PROD, w.win);
-    MPI_Rget_accumulate((int[]){2}, 1, MPI_INT, &seen[1], 1, MPI_INT, other, 0, 1, MPI_INT, MPI_SUM, w.win, &requests[1]);
+    MPI_Rget_accumulate((int[]){2}, 1, MPI_INT, &seen[1], 1, MPI_INT, other, 0, 1, MPI_INT, MPI_SUM, w.win,
+                        &requests[1]);
     MPI_Win_flush(other, w.win);
     MPI_Rget(&seen[2], 1, MPI_INT, other, 0, 1, MPI_INT, w.win, &requests[2]);
     MPI_Waitall(3, requests, MPI_STATUSES_IGNORE);
