@@ -99,7 +99,7 @@ int ompi_group_from_session_pset(ompi_session_t *session, const char *pset_name,
         *newgroup = group_of_node();
     else
         return ompi_fail(MPI_ERR_ARG, "pset_name is \"%.100s\", which is not a process set", pset_name);
-    ompi_group_in_session(*newgroup, session->serial);
+    ompi_group_in_session(*newgroup, session ? session->serial : 0); /* a split by process set has none */
     return MPI_SUCCESS;
 }
 
