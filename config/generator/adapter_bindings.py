@@ -28,7 +28,6 @@ AFTER = {
     "Comm_get_attr": "if (!rc && *flag) abi_translate_attribute(comm_keyval, attribute_val);",
     "Win_get_attr": "if (!rc && *flag) abi_translate_attribute(win_keyval, attribute_val);",
     "Type_get_contents": "if (!rc) abi_translate_contents(datatype, array_of_integers);",
-    **dict.fromkeys(("Type_create_struct", "Type_struct"), "if (!rc) abi_apply_markers(*newtype);"),
     **dict.fromkeys(("Buffer_detach", "Comm_detach_buffer", "Session_detach_buffer"),
                     "if (!rc) abi_translate_detached(buffer_addr);"),
     "Comm_split_type": "abi_drop_guide(guide);",

@@ -83,7 +83,6 @@ def perfect_multiplier(handles: list[int]) -> int:
 def constants_h(api: Api, abi: Abi) -> Iterator[str]:
     yield f"/* Generated from config/api/abi/{abi.name}.def. */"
     yield from (f"#define ABI_{name} ({value})" for name, value in abi.constants.items())
-    yield from (f"#define ABI_OWN_{name} {number:#x}" for name, number in EXTRA_TYPES.items())
     if abi.name == "mpich":
         yield f"#define ABI_MPI_MESSAGE_NULL {abi.handles['MPI_MESSAGE_NULL']}"
         yield f"#define ABI_HASH_BITS {HASH_BITS}"

@@ -6,6 +6,7 @@ from collections.abc import Iterable, Iterator
 
 from c_header import DISTINCT_HANDLES
 from description import Api, Function, Parameter
+from foreign import EXTRA_TYPES
 from fortran_forms import (INTEGER_KINDS, WITH_C_POINTER, f08_functions, f08_suffix, has_ierror, integer_type,
                            is_asynchronous, is_choice, mpif_functions, parameters)
 from kinds import HANDLES
@@ -35,6 +36,8 @@ def named_constants(api: Api) -> Iterator[tuple[str, str, int]]:
         if c_type in ("int", "MPI_Offset", *HANDLE_TYPES) and not name.startswith(("MPI_T_", "MPI_F_")):
             values[name] = values[text] if text in values else int(text, 0) - name.startswith("MPI_MAX_")
             yield c_type, name, values[name]
+    yield from (("int", name, value) for name, value in REMOVED.items())
+    yield from (("MPI_Datatype", name, value) for name, value in EXTRA_TYPES.items())
 
 
 def predefined_callbacks(api: Api) -> list[tuple[str, str]]:
@@ -43,7 +46,7 @@ def predefined_callbacks(api: Api) -> list[tuple[str, str]]:
 
 def old_style_constants(api: Api) -> Iterator[str]:
     """Valid in fixed and in free form, once indented."""
-    for c_type, name, value in (*named_constants(api), *(("int", *item) for item in REMOVED.items())):
+    for c_type, name, value in named_constants(api):
         yield "integer(MPI_OFFSET_KIND) " + name if c_type == "MPI_Offset" else f"integer {name}"
         yield f"parameter ({name}={value})"
     for name in ("MPI_SUBARRAYS_SUPPORTED", "MPI_ASYNC_PROTECTS_NONBLOCKING"):

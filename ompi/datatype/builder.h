@@ -31,6 +31,10 @@ void ompi_record_types(ompi_builder_t *builder, ompi_datatype_t *const *types, i
 /* Works out what follows from a type's shape and parts. */
 void ompi_datatype_summarise(ompi_builder_t *builder);
 
+/* MPI_LB, MPI_UB and their kin. The second gives a finished structure the bounds that its markers set. */
+void ompi_removed_types_predefine(void);
+void ompi_apply_markers(ompi_datatype_t *type);
+
 static inline ompi_attributes_t ompi_datatype_attributes(ompi_datatype_t *type)
 {
     return (ompi_attributes_t){&type->attributes, OMPI_KIND_TYPE, type->object.handle};

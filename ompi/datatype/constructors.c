@@ -98,8 +98,11 @@ int ompi_type_create_hindexed_block(int64_t count, int64_t blocklength, ompi_cou
 int ompi_type_create_struct(int64_t count, ompi_counts_t array_of_blocklengths, ompi_counts_t array_of_displacements,
                             ompi_datatype_t *const *array_of_types, ompi_datatype_t **newtype, bool large)
 {
-    return list(MPI_COMBINER_STRUCT, count, array_of_blocklengths, array_of_displacements, array_of_types, newtype,
-                large);
+    int rc =
+        list(MPI_COMBINER_STRUCT, count, array_of_blocklengths, array_of_displacements, array_of_types, newtype, large);
+    if (rc == MPI_SUCCESS)
+        ompi_apply_markers(*newtype);
+    return rc;
 }
 
 static ompi_shape_t same_shape(ompi_builder_t *builder, ompi_datatype_t *oldtype)

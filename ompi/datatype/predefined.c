@@ -126,7 +126,9 @@ static void predefine(ompi_datatype_t *type, MPI_Datatype handle, const char *na
     type->committed = type->permanent = true;
     type->recipe.combiner = MPI_COMBINER_NAMED;
     type->base = type;
-    opal_copy_string(type->name, sizeof type->name, handle == MPI_LONG_LONG ? "MPI_LONG_LONG_INT" : name);
+    /* Of two synonyms, the standard's first name. */
+    name = handle == MPI_LONG_LONG ? "MPI_LONG_LONG_INT" : handle == MPI_C_COMPLEX ? "MPI_C_COMPLEX" : name;
+    opal_copy_string(type->name, sizeof type->name, name);
     ompi_object_predefine(type, OMPI_KIND_TYPE, handle);
 }
 
@@ -166,6 +168,7 @@ void ompi_datatypes_predefine(void)
     }
     for (size_t i = 0; i < OPAL_COUNT_OF(pairs); i++)
         define_pair(&pair_types[i], &pairs[i], pair_parts[i]);
+    ompi_removed_types_predefine();
 }
 
 int ompi_type_get_value_index(ompi_datatype_t *value_type, ompi_datatype_t *index_type, ompi_datatype_t **pair_type)

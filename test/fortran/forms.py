@@ -32,7 +32,7 @@ def test_use_mpi_f08(opaline):
 
 def test_fixed_form_with_a_profiler(opaline):
     program = build(opaline, f"{PROGRAMS}/old_style.f", wrapper="mpif77")
-    assert opaline.run("mpirun -n 2", program).expect(0).lines == [" 12  2  0  4 -1  1 T"] * 2
+    assert opaline.run("mpirun -n 2", program).expect(0).lines == [" 20  2  0  4 -1  1 T"] * 2
 
 
 def test_array_sections(opaline):

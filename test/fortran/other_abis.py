@@ -24,7 +24,7 @@ def every_form(opaline, abi):
         program = build_fortran(opaline, abi, f"{PROGRAMS}/every_form.F90", c_half, flags=f"-DFORM={form}")
         assert opaline.run("mpirun -n 3", program).expect(0).lines == ["done"] * 3
     program = build_fortran(opaline, abi, f"{PROGRAMS}/old_style.f")
-    assert opaline.run("mpirun -n 2", program).expect(0).lines == [" 12  2  0  4 -1  1 T"] * 2
+    assert opaline.run("mpirun -n 2", program).expect(0).lines == [" 20  2  0  4 -1  1 T"] * 2
 
 
 def test_open_mpi(opaline):

@@ -91,7 +91,6 @@ MPI_Info abi_guide_split(int given, int *split_type, MPI_Info *info);
 void abi_drop_guide(MPI_Info guide);
 
 /* removed.c */
-void abi_apply_markers(MPI_Datatype structure);
 int abi_type_extent(ompi_datatype_t *datatype, MPI_Aint *extent);
 int abi_type_lb(ompi_datatype_t *datatype, MPI_Aint *displacement);
 int abi_type_ub(ompi_datatype_t *datatype, MPI_Aint *displacement);

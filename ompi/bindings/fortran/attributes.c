@@ -3,10 +3,6 @@
 
 #include "ompi/bindings/checks.h"
 
-/* Weak while the library has no windows; no handle then leads here. */
-__attribute__((weak)) int ompi_win_set_attr(ompi_win_t *, int, void *, const ompi_abi_t *);
-__attribute__((weak)) int ompi_win_get_attr(ompi_win_t *, int, void *, int *, const ompi_abi_t *);
-
 #define PREDEFINED_NAMES(target, name, NAME)                                                                           \
     WEAK_NAME(target, name##_);                                                                                        \
     WEAK_NAME(target, name##__);                                                                                       \

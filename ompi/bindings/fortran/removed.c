@@ -74,12 +74,6 @@ OPAL_API void pmpi_type_hindexed_(const int *count, const int *blocklengths, con
 }
 FORTRAN_NAMES(type_hindexed, TYPE_HINDEXED);
 
-#ifdef OMPI_FORTRAN_NATIVE
-#define c_Type_struct c_Type_create_struct
-#else /* it knows MPI_LB and MPI_UB */
-__typeof__(c_Type_create_struct) c_Type_struct C_SYMBOL(Type_struct);
-#endif
-
 OPAL_API void pmpi_type_struct_(const int *count, const int *blocklengths, const int *displacements, const int *types,
                                 int *newtype, int *ierror)
 {
@@ -87,7 +81,7 @@ OPAL_API void pmpi_type_struct_(const int *count, const int *blocklengths, const
     ompi_f_handles_t members;
     ompi_f_take_Type(&members, types, *count);
     c_handle_t made;
-    if (!(*ierror = c_Type_struct(*count, blocklengths, wide, members.items, &made)))
+    if (!(*ierror = c_Type_create_struct(*count, blocklengths, wide, members.items, &made)))
         *newtype = C2F(Type, made);
     ompi_f_give_Type(&members, NULL);
     free(wide);

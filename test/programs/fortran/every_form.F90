@@ -269,6 +269,63 @@ contains
         call MPI_Test_cancelled(status, cancelled, e)
         CHECK(FIELD(status, MPI_TAG) == 42 .and. state == -42 .and. cancelled)
     end subroutine
+
+    subroutine topologies()
+        HANDLE(MPI_Comm) :: ring, graph
+        HANDLE(MPI_Datatype) :: types(2)
+        integer :: dims(1), coords(1), got(2), in, out
+        integer(MPI_ADDRESS_KIND) :: places(2) = [0, 4]
+        logical :: periodic(1), weighted
+        call MPI_Cart_create(MPI_COMM_WORLD, 1, [ranks], [.true.], .false., ring, e)
+        call MPI_Cart_get(ring, 1, dims, periodic, coords, e)
+        types = MPI_INTEGER
+        call MPI_Neighbor_alltoallw([rank, rank], [1, 1], places, types, got, [1, 1], places, types, ring, e)
+        CHECK(periodic(1) .and. all(got == mod([rank + ranks - 1, rank + 1], ranks)))
+        call MPI_Dist_graph_create_adjacent(ring, 2, got, MPI_UNWEIGHTED, 2, got, MPI_UNWEIGHTED, MPI_INFO_NULL, &
+                                            .false., graph, e)
+        call MPI_Dist_graph_neighbors_count(graph, in, out, weighted, e)
+        CHECK(in == 2 .and. .not. weighted)
+        call MPI_Comm_free(graph, e)
+        call MPI_Comm_free(ring, e)
+    end subroutine
+
+    subroutine windows()
+        HANDLE(MPI_Win) :: win
+        integer, volatile :: exposed(2)
+        integer(MPI_ADDRESS_KIND) :: value, address
+        logical :: found
+        exposed = 0
+        call MPI_Win_create(exposed, 8_MPI_ADDRESS_KIND, 4, MPI_INFO_NULL, MPI_COMM_WORLD, win, e)
+        call MPI_Get_address(exposed, address, e)
+        call MPI_Win_get_attr(win, MPI_WIN_BASE, value, found, e)
+        CHECK(found .and. value == address)
+        call MPI_Win_get_attr(win, MPI_WIN_SIZE, value, found, e)
+        CHECK(found .and. value == 8)
+        call MPI_Win_get_attr(win, MPI_WIN_CREATE_FLAVOR, value, found, e)
+        CHECK(found .and. value == MPI_WIN_FLAVOR_CREATE)
+        call MPI_Win_fence(0, win, e)
+        call MPI_Accumulate(ranks, 1, MPI_INTEGER, 0, 1_MPI_ADDRESS_KIND, 1, MPI_INTEGER, MPI_SUM, win, e)
+        call MPI_Win_fence(0, win, e)
+        call MPI_Win_free(win, e)
+        CHECK(all(exposed == [0, merge(ranks**2, 0, rank == 0)]) .and. win == MPI_WIN_NULL)
+    end subroutine
+
+    subroutine files()
+        HANDLE(MPI_File) :: file
+        HANDLE(MPI_Datatype) :: etype, filetype
+        character(MPI_MAX_DATAREP_STRING) :: representation
+        integer(MPI_OFFSET_KIND) :: offset
+        call MPI_File_open(MPI_COMM_WORLD, ' data ', MPI_MODE_CREATE + MPI_MODE_RDWR + MPI_MODE_DELETE_ON_CLOSE, &
+                           MPI_INFO_NULL, file, e)
+        call MPI_File_set_view(file, 4_MPI_OFFSET_KIND, MPI_INTEGER, MPI_INTEGER, 'external32', MPI_INFO_NULL, e)
+        call MPI_File_get_view(file, offset, etype, filetype, representation, e)
+        CHECK(offset == 4 .and. etype == MPI_INTEGER .and. representation == 'external32')
+        call MPI_File_write_ordered(file, rank, 1, MPI_INTEGER, MPI_STATUS_IGNORE, e)
+        call MPI_Barrier(MPI_COMM_WORLD, e)
+        inquire (file='data', size=offset)
+        call MPI_File_close(file, e)
+        CHECK(offset == 4 + 4 * ranks .and. file == MPI_FILE_NULL)
+    end subroutine
 end module
 
 program every_form
@@ -285,6 +342,9 @@ program every_form
     call strings()
     call attributes_and_c()
     call callbacks()
+    call topologies()
+    call windows()
+    call files()
     CHECK(PMPI_Wtime() > start)
     call MPI_Finalize(e)
     print '(a)', 'done'

@@ -3,13 +3,16 @@ c     profiler of its own.
       program old
       implicit none
       include 'mpif.h'
-      integer e, key, value, type, extent, copy, calls
+      integer e, key, value, type, extent, copy, calls, vector
       real x(3)
       logical found
       common /profile/ calls
       calls = 0
       call mpi_init(e)
-      call mpi_type_hvector(2, 1, 8, mpi_real, type, e)
+      call mpi_type_hvector(2, 1, 8, mpi_real, vector, e)
+      call mpi_type_struct(2, (/1, 1/), (/0, 20/), (/vector, mpi_ub/),
+     &                     type, e)
+      call mpi_type_free(vector, e)
       call mpi_type_commit(type, e)
       call mpi_type_extent(type, extent, e)
       call mpi_comm_rank(mpi_comm_world, value, e)

@@ -3,11 +3,12 @@ program sections
     use mpi_f08
     implicit none
     integer, parameter :: n = 7, untouched = -1
-    integer, asynchronous :: a(n, n, n), b(n, n, n)
+    integer, asynchronous :: a(n, n, n), b(n, n, n), window(n**3)
     integer :: expected(n, n, n), from(3, 3), to(3, 3), rank, round, seed, i, sent, total, got, code
     integer, allocatable :: flat(:), theirs(:)
     character(20) :: word
     type(MPI_Datatype) :: every_other
+    type(MPI_Win) :: win
     type(MPI_Request) :: requests(2)
     type(MPI_Status) :: statuses(2)
 
@@ -18,7 +19,8 @@ program sections
     seed = mod(abs(seed), 1000000) + 1
     call MPI_Type_create_resized(MPI_INTEGER, 0_MPI_ADDRESS_KIND, 8_MPI_ADDRESS_KIND, every_other)
     call MPI_Type_commit(every_other)
-    do round = 1, 600
+    call MPI_Win_create(window, 4_MPI_ADDRESS_KIND * n**3, 4, MPI_INFO_NULL, MPI_COMM_WORLD, win)
+    do round = 1, 700
         from = random_section()
         to = random_section()
         a = filling(rank)
@@ -31,7 +33,7 @@ program sections
         associate (source => a(from(1, 1):from(2, 1):from(3, 1), from(1, 2):from(2, 2):from(3, 2), &
                                from(1, 3):from(2, 3):from(3, 3)), &
                    target => b(to(1, 1):to(2, 1):to(3, 1), to(1, 2):to(2, 2):to(3, 2), to(1, 3):to(2, 3):to(3, 3)))
-            select case (mod(round, 6))
+            select case (mod(round, 7))
             case (0)
                 call MPI_Irecv(target, size(flat), MPI_INTEGER, 1 - rank, 0, MPI_COMM_WORLD, requests(1))
                 call MPI_Isend(source, int(sent, MPI_COUNT_KIND), MPI_INTEGER, 1 - rank, 0, MPI_COMM_WORLD, requests(2))
@@ -68,6 +70,12 @@ program sections
                 sent = sent / 2
                 call MPI_Allgather(source, sent, MPI_INTEGER, target, sent, MPI_INTEGER, MPI_COMM_WORLD)
                 flat(:2 * sent) = [theirs(:sent) - 1000 * (1 - rank), theirs(:sent) + 1000 * rank]
+            case (6)
+                window(:size(theirs)) = elements(a, from)
+                call MPI_Win_fence(0, win)
+                call MPI_Get(target, sent, MPI_INTEGER, 1 - rank, 0_MPI_ADDRESS_KIND, sent, MPI_INTEGER, win)
+                call MPI_Win_fence(0, win)
+                flat(:sent) = theirs(:sent)
             end select
         end associate
         if (any(elements(b, to) /= flat) .or. count(b /= untouched) /= count(flat /= untouched)) then
@@ -75,6 +83,10 @@ program sections
             error stop 'wrong data'
         end if
     end do
+    call MPI_Win_set_errhandler(win, MPI_ERRORS_RETURN)
+    call MPI_Put(a(1, :, 1), 2, every_other, 1 - rank, 0_MPI_ADDRESS_KIND, 2, MPI_INTEGER, win, code)
+    if (code /= MPI_ERR_BUFFER) error stop 'a put took a section that needs a copy'
+    call MPI_Win_free(win)
     call MPI_Type_free(every_other)
 
     call MPI_Comm_set_errhandler(MPI_COMM_WORLD, MPI_ERRORS_RETURN)
