@@ -105,7 +105,8 @@ static void serve_for_a_turn(void)
 static void attend(evutil_socket_t fd OPAL_UNUSED, short what, void *unused OPAL_UNUSED)
 {
     bool listened = attendant.listening;
-    attendant.listening = needs_alert = false;
+    attendant.listening = false;
+    needs_alert = false;
     for (size_t i = 0; listened && i < attendant.waker_count; i++)
         event_del(attendant.wakers[i]);
     for (char byte; listened && recv(attendant.doorbell, &byte, 1, 0) >= 0;)
