@@ -1,6 +1,7 @@
 """How a rank comes by its adapter. The other MPI is a decoy here: a library of its soname that says it is alone."""
 import shutil
 
+from hosts import on_hosts, under_slurm
 from other_mpis import adapters
 from support import Skip
 
@@ -79,6 +80,18 @@ def test_the_line_for_other_launchers(opaline):
     assert sizes(opaline, "--mca abi_adapters false", line, linked_to(opaline, "libmpi.so.12")) == ["2", "2"]
 
 
+def test_on_other_hosts(opaline):
+    adapters(opaline)
+    program = linked_to(opaline, "libmpi.so.12")
+    script = f"mpirun --host a,b {program} && mpirun --host a,b --mca abi_adapters false {program}"
+    assert on_hosts(opaline, "sh -c", [script]).expect(0).out.split() == ["2", "2", "1", "1"]
+
+
+def test_under_srun(opaline):
+    line = f"srun -N 2 -n 2 --mpi=pmix --export=ALL,LD_AUDIT={adapters(opaline)}/opaline_loader.so"
+    assert under_slurm(opaline, line, linked_to(opaline, "libmpi.so.12")).expect(0).out.split() == ["2", "2"]
+
+
 def test_a_moved_prefix(opaline):
     adapters(opaline)
     moved = shutil.copytree(opaline.prefix, opaline.directory / "moved", symlinks=True)
@@ -89,7 +102,7 @@ def test_a_moved_prefix(opaline):
 
 def test_an_abi_that_is_not_served_stops_the_job(opaline):
     adapters(opaline)
-    for soname in "libmpi.so.20", "libmpi_abi.so.0", "libmpi-3ae56f10.so.40", "libmpi_gnu_91.so.12":
+    for soname in "libmpi.so.20", "libmpi_abi.so.0", "libmpi-3ae56f10.so.40", "libmpi_gnu_91.so.12", "liboshmem.so.40":
         result = opaline.run("mpirun -n 2", linked_to(opaline, soname)).expect(127, f"needs {soname},", "no adapter")
         assert not result.out
     assert sizes(opaline, linked_to(opaline, "libmpiP.so.1")) == ["1", "1"]

@@ -122,6 +122,8 @@ EXPORTED char *la_objsearch(const char *name, uintptr_t *cookie, unsigned flag)
     /* Open MPI's Fortran wrapper adds these to programs that call nothing in them. */
     if (*served && (after(name, "libopen-pal.so.") || after(name, "libopen-rte.so.")))
         return served;
+    if (after(base_name(name), "liboshmem.so.40"))
+        refuse(client, name, ", Open MPI's OpenSHMEM, which Opaline has no adapter for; build it again with oshcc");
     if (!is_mpi(base_name(name)))
         return (char *)name;
     bool is_path = base_name(name) != name;
