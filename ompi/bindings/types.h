@@ -81,6 +81,7 @@ struct ompi_abi {
     int (*datarep_extent)(const ompi_callback_t *callback, uint32_t datatype, MPI_Aint *extent, void *state);
     int (*datarep_convert)(const ompi_callback_t *callback, void *userbuf, uint32_t datatype, int64_t count,
                            void *filebuf, MPI_Offset position, void *state);
+    MPI_T_cb_safety (*tool_safety)(MPI_T_cb_safety safety); /* optional: the value that an event's callback gets */
 };
 
 #endif

@@ -24,6 +24,7 @@ typedef struct registration {
     size_t field_count;
     struct {
         MPI_T_event_cb_function *function;
+        const ompi_abi_t *abi;
         void *data;
     } callbacks[SAFETIES];
     MPI_T_event_dropped_cb_function *on_dropped;
@@ -48,8 +49,10 @@ static void deliver(registration_t *registration, int required, const instance_t
 {
     const instance_t *outer = current;
     int chosen = choose(registration, required);
+    const ompi_abi_t *abi = registration->callbacks[chosen].abi;
+    MPI_T_cb_safety safety = abi->tool_safety ? abi->tool_safety(safeties[required]) : safeties[required];
     current = instance;
-    registration->callbacks[chosen].function((MPI_T_event_instance)instance, registration->handle, safeties[required],
+    registration->callbacks[chosen].function((MPI_T_event_instance)instance, registration->handle, safety,
                                              registration->callbacks[chosen].data);
     current = outer;
 }
@@ -217,6 +220,7 @@ int ompi_t_event_register_callback(MPI_T_event_registration event_registration, 
     int rc = enter_level(event_registration, cb_safety, &registration), level = level_of(cb_safety);
     if (rc == MPI_SUCCESS && level < SAFETIES) {
         registration->callbacks[level].function = (MPI_T_event_cb_function *)event_cb_function.function;
+        registration->callbacks[level].abi = event_cb_function.abi;
         registration->callbacks[level].data = user_data;
     }
     return tool_leave(rc);

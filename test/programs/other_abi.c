@@ -272,6 +272,100 @@ static void generalized_request(void)
     CHECK(count == 5 && state == 0 && status.MPI_SOURCE == MPI_PROC_NULL);
 }
 
+static void topologies(void)
+{
+    MPI_Comm line, graph;
+    int kind, low, high, degrees[2], weighted;
+    MPI_Cart_create(MPI_COMM_WORLD, 1, &size, &(int){0}, 0, &line);
+    MPI_Topo_test(line, &kind);
+    MPI_Cart_shift(line, 0, 1, &low, &high);
+    CHECK(kind == MPI_CART && low == (rank ? previous : MPI_PROC_NULL) && high == (next ? next : MPI_PROC_NULL));
+    int got[2] = {-1, -1}, ones[2] = {1, 1};
+    MPI_Datatype types[2] = {MPI_INT, MPI_INT};
+    MPI_Neighbor_alltoallw(&rank, ones, (MPI_Aint[]){0, 0}, types, got, ones, (MPI_Aint[]){0, 4}, types, line);
+    CHECK(got[0] == rank - 1 && got[1] == (next ? next : -1));
+    int *volatile unweighted = MPI_UNWEIGHTED;
+    MPI_Dist_graph_create_adjacent(line, 1, &previous, unweighted, 1, &next, unweighted, MPI_INFO_NULL, 0, &graph);
+    MPI_Dist_graph_neighbors_count(graph, &degrees[0], &degrees[1], &weighted);
+    CHECK(degrees[0] == 1 && !weighted);
+    MPI_Comm_free(&graph);
+    MPI_Comm_free(&line);
+#ifdef OPEN_MPI
+    MPI_Comm_split_type(MPI_COMM_WORLD, OMPI_COMM_TYPE_HOST, 0, MPI_INFO_NULL, &line);
+    MPI_Comm_compare(line, MPI_COMM_WORLD, &kind);
+    MPI_Comm_free(&line);
+    CHECK(kind == MPI_CONGRUENT);
+#endif
+}
+
+static void file_handler(MPI_File *file, int *code, ...)
+{
+    handled = *file == MPI_FILE_NULL ? *code : -1;
+}
+
+static void files(void)
+{
+    MPI_File file;
+    MPI_Status status;
+    MPI_Offset position;
+    int mode = MPI_MODE_CREATE | MPI_MODE_RDWR | MPI_MODE_DELETE_ON_CLOSE, got;
+    CHECK(!MPI_File_open(MPI_COMM_WORLD, "data", mode, MPI_INFO_NULL, &file));
+    MPI_File_get_amode(MPI_File_f2c(MPI_File_c2f(file)), &got);
+    CHECK(got == mode);
+    MPI_File_write_at_all(file, 4 * rank, &rank, 1, MPI_INT, &status);
+    MPI_Get_count(&status, MPI_BYTE, &got);
+    MPI_Barrier(MPI_COMM_WORLD);
+    MPI_File_seek(file, -1, MPI_SEEK_END);
+    MPI_File_get_position(file, &position);
+    MPI_File_close(&file);
+    CHECK(got == 4 && position == 11 && file == MPI_FILE_NULL);
+
+    mode = MPI_MODE_CREATE | MPI_MODE_WRONLY | MPI_MODE_SEQUENTIAL | MPI_MODE_DELETE_ON_CLOSE;
+    CHECK(!MPI_File_open(MPI_COMM_WORLD, "log", mode, MPI_INFO_NULL, &file));
+    CHECK(!MPI_File_set_view(file, MPI_DISPLACEMENT_CURRENT, MPI_INT, MPI_INT, "native", MPI_INFO_NULL));
+    MPI_File_close(&file);
+
+    MPI_Errhandler errhandler;
+    MPI_File_create_errhandler(file_handler, &errhandler);
+    MPI_File_set_errhandler(MPI_FILE_NULL, errhandler);
+    MPI_Errhandler_free(&errhandler);
+    MPI_File_open(MPI_COMM_WORLD, "absent", MPI_MODE_RDONLY, MPI_INFO_NULL, &file);
+    CHECK(handled == MPI_ERR_NO_SUCH_FILE);
+}
+
+static void windows(void)
+{
+    MPI_Win win;
+    int *base, *flavor, *model, flag, before;
+    CHECK(!MPI_Win_allocate(sizeof(int), sizeof(int), MPI_INFO_NULL, MPI_COMM_WORLD, &base, &win));
+    MPI_Win_get_attr(win, MPI_WIN_CREATE_FLAVOR, &flavor, &flag);
+    MPI_Win_get_attr(win, MPI_WIN_MODEL, &model, &flag);
+    CHECK(*flavor == MPI_WIN_FLAVOR_ALLOCATE && *model == MPI_WIN_UNIFIED);
+    MPI_Win_fence(MPI_MODE_NOPRECEDE, win);
+    MPI_Put(&rank, 1, MPI_INT, next, 0, 1, MPI_INT, win);
+    MPI_Put(&rank, 1, MPI_INT, MPI_PROC_NULL, 0, 1, MPI_INT, win);
+    MPI_Win_fence(MPI_MODE_NOSUCCEED, win);
+    MPI_Win_lock(MPI_LOCK_EXCLUSIVE, next, 0, win);
+    MPI_Fetch_and_op(NULL, &before, MPI_INT, next, 0, MPI_NO_OP, win);
+    MPI_Win_unlock(next, win);
+    CHECK(*base == previous && before == rank);
+    MPI_Win_free(&win);
+    CHECK(win == MPI_WIN_NULL);
+}
+
+static void tool_interface(void)
+{
+    int provided, verbosity, bind, scope;
+    MPI_Datatype type;
+    MPI_T_init_thread(MPI_THREAD_MULTIPLE, &provided);
+    MPI_T_cvar_get_info(0, NULL, NULL, &verbosity, &type, NULL, NULL, NULL, &bind, &scope);
+    CHECK(provided == MPI_THREAD_MULTIPLE && bind == MPI_T_BIND_NO_OBJECT && !MPI_Type_size(type, &provided));
+    CHECK(verbosity >= MPI_T_VERBOSITY_USER_BASIC && verbosity <= MPI_T_VERBOSITY_MPIDEV_ALL);
+    CHECK(scope >= MPI_T_SCOPE_CONSTANT && scope <= MPI_T_SCOPE_ALL_EQ);
+    CHECK(MPI_T_cvar_get_index("no such name", &provided) == MPI_T_ERR_INVALID_NAME);
+    MPI_T_finalize();
+}
+
 int main(int argc, char **argv)
 {
     char version[MPI_MAX_LIBRARY_VERSION_STRING];
@@ -291,6 +385,10 @@ int main(int argc, char **argv)
     errors();
     short_strings();
     generalized_request();
+    topologies();
+    files();
+    windows();
+    tool_interface();
     MPI_Get_library_version(version, &length);
     printf("%d of %d on %.7s\n", rank, size, version);
     return MPI_Finalize();

@@ -69,6 +69,11 @@ static int datarep_convert(const ompi_callback_t *callback, void *userbuf, uint3
     return abi_in_errcode(callback->large ? CONVERT(MPI_Count) : CONVERT(int));
 }
 
+static MPI_T_cb_safety tool_safety(MPI_T_cb_safety safety)
+{
+    return abi_out_cb_safety(safety);
+}
+
 /* Hidden, like the standard ABI's table of this name: the inlined bindings mean the one in their own library. */
 const ompi_abi_t ompi_native_abi = {
     .attribute_form = OMPI_ATTRIBUTE_POINTER,
@@ -81,4 +86,5 @@ const ompi_abi_t ompi_native_abi = {
     .cancel_request = cancel_request,
     .datarep_extent = datarep_extent,
     .datarep_convert = datarep_convert,
+    .tool_safety = tool_safety,
 };
