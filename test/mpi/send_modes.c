@@ -1,0 +1,123 @@
+/* Every way to send, to receive and to complete. */
+#include "harness.h"
+#include "widths.h"
+
+#define WORLD MPI_COMM_WORLD
+#define IGNORE MPI_STATUS_IGNORE
+
+enum { COUNT = 5000, MODES = 12 };
+static int out[COUNT], in[COUNT];
+
+static void check_received(const MPI_Status *status, int peer, int tag)
+{
+    count_t count, elements;
+    int source, its_tag;
+    MPI_Get_count(status, MPI_INT, &count);
+    MPI_Get_elements(status, MPI_2INT, &elements);
+    MPI_Status_get_source(status, &source);
+    MPI_Status_get_tag(status, &its_tag);
+    CHECK(count == COUNT && elements == COUNT && source == peer && its_tag == tag);
+    CHECK(has_pattern(in, sizeof in, 2 * tag + peer));
+}
+
+TEST(each_mode_delivers)
+{
+    int peer = 1 - rank;
+    MPI_Buffer_attach(MPI_BUFFER_AUTOMATIC, 0);
+    for (int mode = 0; mode < MODES; mode++) {
+        MPI_Request send = MPI_REQUEST_NULL, receive;
+        MPI_Status status;
+        fill_pattern(out, sizeof out, 2 * mode + rank);
+        (mode < 8 ? MPI_Irecv : MPI_Recv_init)(in, COUNT, MPI_INT, peer, mode, WORLD, &receive);
+        if (mode >= 8)
+            MPI_Start(&receive);
+        MPI_Barrier(WORLD);
+        if (mode < 4)
+            (__typeof__(&MPI_Send)[]){MPI_Send, MPI_Ssend, MPI_Rsend, MPI_Bsend}[mode](out, COUNT, MPI_INT, peer, mode,
+                                                                                       WORLD);
+        else
+            (__typeof__(&MPI_Isend)[]){MPI_Isend,     MPI_Issend,     MPI_Irsend,     MPI_Ibsend,
+                                       MPI_Send_init, MPI_Ssend_init, MPI_Rsend_init, MPI_Bsend_init}[mode - 4](
+                out, COUNT, MPI_INT, peer, mode, WORLD, &send);
+        if (mode >= 8)
+            MPI_Start(&send);
+        MPI_Wait(&receive, &status);
+        MPI_Wait(&send, IGNORE);
+        check_received(&status, peer, mode);
+        CHECK(mode < 8 || (MPI_Request_free(&send) == MPI_SUCCESS && MPI_Request_free(&receive) == MPI_SUCCESS));
+    }
+    MPI_Buffer_detach(&(void *){NULL}, &(count_t){0});
+}
+
+TEST(exchanges_and_matched_receives)
+{
+    int peer = 1 - rank;
+    for (int way = 0; way < 6; way++) {
+        MPI_Request request = MPI_REQUEST_NULL, send = MPI_REQUEST_NULL;
+        MPI_Message message;
+        MPI_Status status;
+        fill_pattern(out, sizeof out, 2 * way + rank);
+        memcpy(in, out, sizeof in);
+        if (way >= 4)
+            MPI_Isend(out, COUNT, MPI_INT, peer, way, WORLD, &send);
+        for (int found = way < 4; !found;)
+            MPI_Improbe(peer, way, WORLD, &found, &message, IGNORE);
+        way == 0   ? MPI_Sendrecv(out, COUNT, MPI_INT, peer, way, in, COUNT, MPI_INT, peer, way, WORLD, &status)
+        : way == 1 ? MPI_Isendrecv(out, COUNT, MPI_INT, peer, way, in, COUNT, MPI_INT, peer, way, WORLD, &request)
+        : way == 2 ? MPI_Sendrecv_replace(in, COUNT, MPI_INT, peer, way, peer, way, WORLD, &status)
+        : way == 3 ? MPI_Isendrecv_replace(in, COUNT, MPI_INT, peer, way, peer, way, WORLD, &request)
+        : way == 4 ? MPI_Mrecv(in, COUNT, MPI_INT, &message, &status)
+                   : MPI_Imrecv(in, COUNT, MPI_INT, &message, &request);
+        if (request != MPI_REQUEST_NULL)
+            MPI_Wait(&request, &status);
+        MPI_Wait(&send, IGNORE);
+        check_received(&status, peer, way);
+    }
+}
+
+/* Of two receives, only the second has a message. */
+TEST(completion_finds_the_right_request, .ranks = "1", .btls = "self")
+{
+    for (int way = 0; way < 6; way++) {
+        MPI_Request requests[2];
+        MPI_Status statuses[2];
+        int found = way < 2, index[2] = {-1};
+        for (int i = 0; i < 2; i++)
+            MPI_Irecv(NULL, 0, MPI_INT, 0, i, WORLD, &requests[i]);
+        MPI_Ssend(NULL, 0, MPI_INT, 0, 1, WORLD);
+        do
+            way == 0   ? MPI_Waitany(2, requests, index, statuses)
+            : way == 1 ? MPI_Waitsome(2, requests, &found, index, statuses)
+            : way == 2 ? MPI_Testany(2, requests, index, &found, statuses)
+            : way == 3 ? MPI_Testsome(2, requests, &found, index, statuses)
+            : way == 4 ? MPI_Request_get_status_any(2, requests, index, &found, statuses)
+                       : MPI_Request_get_status_some(2, requests, &found, index, statuses);
+        while (!found);
+        CHECK(found == 1 && index[0] == 1 && statuses[0].MPI_TAG == 1 &&
+              (requests[1] == MPI_REQUEST_NULL) == (way < 4));
+        MPI_Request_get_status(requests[0], &found, IGNORE);
+        CHECK(!found);
+        MPI_Request_get_status_all(2, requests, &found, statuses);
+        CHECK(!found);
+        MPI_Ssend(NULL, 0, MPI_INT, 0, 0, WORLD);
+        MPI_Testall(2, requests, &found, statuses);
+        CHECK(found && statuses[0].MPI_TAG == 0 && requests[0] == MPI_REQUEST_NULL && requests[1] == MPI_REQUEST_NULL);
+    }
+}
+
+TEST(a_status_can_be_written, .ranks = "1", .btls = "self")
+{
+    MPI_Status status = {0}, back;
+    MPI_Fint fortran[MPI_F_STATUS_SIZE];
+    count_t count;
+    int error;
+    MPI_Status_set_source(&status, 3);
+    MPI_Status_set_tag(&status, 4);
+    MPI_Status_set_error(&status, MPI_ERR_TAG);
+    MPI_Status_set_elements(&status, MPI_2INT, 6);
+    MPI_Status_c2f(&status, fortran);
+    MPI_Status_f2c(fortran, &back);
+    MPI_Status_get_error(&back, &error);
+    MPI_Get_count(&back, MPI_2INT, &count);
+    CHECK(fortran[MPI_F_SOURCE] == 3 && back.MPI_TAG == 4 && error == MPI_ERR_TAG && count == 3);
+}
