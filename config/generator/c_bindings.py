@@ -36,6 +36,9 @@ class Binding:
         self.parameters = function.visible
         self.owner = next((p for p in self.parameters if p.kind in WITH_ERROR_HANDLERS and p.direction != "out"
                            and not p.is_array), None)
+        # A call that makes such an object from nothing is given the handler for its errors.
+        self.created = None if self.owner else next((p for p in self.parameters if p.kind in WITH_ERROR_HANDLERS), None)
+        self.handler = next((p for p in self.parameters if p.kind == "errhandler" and self.created), None)
         self.lenient = function.chapter == "tool"  # nothing is checked, and any output may be NULL
         self.variables: list[str] = []
         self.checks: list[str] = []
@@ -175,8 +178,8 @@ class Binding:
 
     def stage(self, p: Parameter) -> int:
         """A check comes after those of the arguments that it relies on."""
-        if p == self.owner or p.kind == "root":
-            return -2 if p == self.owner else -1
+        if p in (self.owner, self.handler) or p.kind == "root":
+            return -1 if p.kind == "root" else -2
         return 2 if p.kind in BUFFERS else int(p.is_array)
 
     def call(self) -> str:
@@ -201,7 +204,11 @@ class Binding:
             return error
         if self.function.chapter == "file":
             owner = f"ompi_file_owner({owner if self.owner and self.owner.kind == 'file' else 'NULL'})"
-        return f'ompi_raise({owner}, {error}, "MPI_{self.function.name}")'
+        call = f'ompi_raise({owner}, {error}, "MPI_{self.function.name}")'
+        if self.handler and self.created:
+            created = HANDLES[self.created.kind]
+            return f"(ompi_blame_handler({self.handler.name}_, {created.tag}, {created.null}), {call})"
+        return call
 
     def unsupported(self) -> list[str]:
         owner, comm = "NULL", self.owner

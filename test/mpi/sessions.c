@@ -84,6 +84,7 @@ TEST(thread_level_and_handlers, .ranks = "1", .btls = "self", .starts_itself = t
     MPI_Info_create(&info);
     MPI_Info_set(info, "thread_level", "MPI_THREAD_MANY");
     CHECK(MPI_Session_init(info, handler, &session) && handled == MPI_ERR_INFO_VALUE);
+    CHECK(MPI_Session_init(MPI_INFO_NULL, handler, NULL) && handled == MPI_ERR_ARG);
     MPI_Info_set(info, "thread_level", "MPI_THREAD_FUNNELED");
     MPI_Session_init(info, MPI_ERRORS_RETURN, &session);
     MPI_Session_get_info(session, &used);
