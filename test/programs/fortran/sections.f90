@@ -93,6 +93,7 @@ program sections
     call MPI_Send(a(1, :, 1), n + 1, MPI_INTEGER, 1 - rank, 0, MPI_COMM_WORLD, code)
     if (code /= MPI_ERR_COUNT) error stop 'a count beyond the section was accepted'
     call MPI_Comm_set_errhandler(MPI_COMM_WORLD, MPI_ERRORS_ARE_FATAL)
+    deallocate (flat, theirs)
     call MPI_Finalize()
     print '(a)', 'done'
 contains
