@@ -24,6 +24,7 @@ BEFORE = {
 }
 AFTER = {
     "Abi_get_version": "if (!rc) *abi_major = *abi_minor = -1; /* this is not the standard ABI */",
+    "Get_version": "if (!rc) abi_translate_version(version, subversion);",
     "Attr_get": "if (!rc && *flag) abi_translate_attribute(keyval, attribute_val);",
     "Comm_get_attr": "if (!rc && *flag) abi_translate_attribute(comm_keyval, attribute_val);",
     "Win_get_attr": "if (!rc && *flag) abi_translate_attribute(win_keyval, attribute_val);",

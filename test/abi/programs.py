@@ -43,7 +43,8 @@ def test_cxx(opaline):
     def run(abi, soname, size):
         source = opaline.write("a.cpp", "#include <mpi.h>\n#include <stdio.h>\nint main() { int n; MPI_Init(0, 0); "
                                f"{size}; printf(\"%d\\n\", n); return MPI_Finalize(); }}")
-        return opaline.run("mpirun -n 2", build(opaline, abi, source, flags="-w", compiler="g++", sonames=[soname]))
+        program = build(opaline, abi, source, flags="-w -fno-sanitize=vptr", compiler="g++", sonames=[soname])
+        return opaline.run("mpirun -n 2", program)
 
     assert run("openmpi", "libmpi_cxx.so.40", "MPI_Comm_size(MPI_COMM_WORLD, &n)").expect(0).out == "2\n2\n"
     run("mpich", "libmpichcxx.so.12", "n = MPI::COMM_WORLD.Get_size()").expect(127, "needs the C++ bindings")

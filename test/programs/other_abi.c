@@ -389,6 +389,9 @@ int main(int argc, char **argv)
     files();
     windows();
     tool_interface();
+    int major, minor;
+    MPI_Get_version(&major, &minor);
+    CHECK(MPI_VERSION == 3 ? major == 3 && minor == 1 : major == 5);
     MPI_Get_library_version(version, &length);
     printf("%d of %d on %.7s\n", rank, size, version);
     return MPI_Finalize();

@@ -84,6 +84,7 @@ int abi_copy_status(const abi_status_t *from, abi_status_t *to, const char *call
 void abi_give_string(char *given, size_t capacity, const char *text, int *length);
 void abi_translate_attribute(int keyval, void *attribute_val);
 void abi_translate_contents(MPI_Datatype datatype, int *integers);
+void abi_translate_version(int *version, int *subversion);
 void abi_translate_detached(void *buffer_addr);
 void abi_translate_spawn_errors(MPI_Comm comm, int root, int count, const int *maxprocs, int *codes);
 /* Turns a split by one of Open MPI's levels into a guided one. Returns an info for abi_drop_guide, or NULL. */

@@ -83,6 +83,15 @@ void abi_translate_contents(MPI_Datatype datatype, int *integers)
     }
 }
 
+/* Programs choose their calls by it, so an ABI that stops short of our version keeps its own. */
+void abi_translate_version(int *version OPAL_UNUSED, int *subversion OPAL_UNUSED)
+{
+#ifdef ABI_MPI_VERSION
+    *version = ABI_MPI_VERSION;
+    *subversion = ABI_MPI_SUBVERSION;
+#endif
+}
+
 void abi_translate_detached(void *buffer_addr OPAL_UNUSED)
 {
 #ifdef ABI_MPI_BUFFER_AUTOMATIC
