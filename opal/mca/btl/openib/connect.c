@@ -175,7 +175,8 @@ static void on_failed_attempt(openib_link_t *link, const struct rdma_cm_event *e
     bool ours = link->state == OPENIB_CALLING;
     openib_link_close(link);
     if (!ours) {
-        link->state = OPENIB_IDLE; /* either side may call again */
+        /* The peer calls again. So may we, if we have its card. */
+        link->state = link->endpoint->proc->btl == &openib_btl ? OPENIB_IDLE : OPENIB_CALLED;
         openib_link_changed(link);
     } else if (crossed) {
         link->state = OPENIB_CALLED;

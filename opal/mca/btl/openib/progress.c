@@ -52,9 +52,11 @@ static const char *remedy_for(enum ibv_wc_status status)
 
 static OPAL_COLD void on_error(openib_link_t *link, enum ibv_wc_status status)
 {
-    if (link->state != OPENIB_LOST)
-        openib_link_lose(link, "a work request failed on %s (%s): %s", openib_port.name, ibv_wc_status_str(status),
-                         remedy_for(status));
+    if (link->state == OPENIB_LOST)
+        return;
+    link->hung_up = status == IBV_WC_WR_FLUSH_ERR; /* a request of the peer's broke it, and the peer knows why */
+    openib_link_lose(link, "a work request failed on %s (%s): %s", openib_port.name, ibv_wc_status_str(status),
+                     remedy_for(status));
 }
 
 static void finish_request(openib_link_t *link, const struct ibv_wc *completion)
