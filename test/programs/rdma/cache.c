@@ -1,0 +1,219 @@
+/* The registration cache and its hooks, with real unmaps and a device that only keeps accounts. */
+#include "replacements.h"
+
+#include "opal/opal.h"
+#include "opal/rcache/rcache.h"
+
+#include <errno.h>
+#include <pthread.h>
+#include <sys/prctl.h>
+#include <sys/wait.h>
+
+enum { PINS = 4096, SET_MDWE = 65, SKIPPED = 77 };
+
+typedef struct {
+    char *start, *end;
+    bool live, stale;
+    int users;
+    unsigned long idle_since;
+} pin_t;
+
+static pin_t pins[PINS];
+static size_t pinned_bytes, device_room = SIZE_MAX;
+static bool checks_eviction;
+
+static void *pin(void *start, size_t length, bool writable OPAL_UNUSED)
+{
+    errno = ENOMEM;
+    if (pinned_bytes + length > device_room)
+        return NULL;
+    pin_t *found = pins;
+    while (found->live)
+        CHECK(++found < pins + PINS);
+    *found = (pin_t){.start = start, .end = (char *)start + length, .live = true};
+    pinned_bytes += length;
+    return found;
+}
+
+static void unpin(void *handle)
+{
+    pin_t *gone = handle;
+    CHECK(gone->live && !gone->users);
+    for (const pin_t *other = pins; checks_eviction && !gone->stale && other < pins + PINS; other++)
+        CHECK(!other->live || other->users || other->stale || other->idle_since >= gone->idle_since);
+    gone->live = false;
+    pinned_bytes -= (size_t)(gone->end - gone->start);
+}
+
+static void start(size_t limit)
+{
+    static const opal_rcache_device_t device = {pin, unpin};
+    CHECK(mca_start((const mca_layer_t *const[]){&opal_layer, NULL}, false) == OPAL_SUCCESS);
+    opal_rcache_start(&device, limit);
+}
+
+static void mark_stale(const char *first, const char *end)
+{
+    for (pin_t *each = pins; each < pins + PINS; each++)
+        each->stale |= each->start < end && first < each->end;
+}
+
+static bool gets_stale_pin(const char *area, size_t length)
+{
+    opal_region_t *region = opal_rcache_acquire(area, length, true);
+    const pin_t *got = region->handle;
+    CHECK(got->live && got->start <= area && area + length <= got->end);
+    bool stale = got->stale;
+    opal_rcache_release(region);
+    return stale;
+}
+
+static bool is_resident(const char *address)
+{
+    unsigned char resident = 0;
+    return mincore((void *)((uintptr_t)address & -(uintptr_t)getpagesize()), 1, &resident) == 0 && resident & 1;
+}
+
+/* Prints the hook, and then for each way whether an unchanged area was cached and a replaced one came back stale. */
+TEST(replacements, .starts_itself = true)
+{
+    if (getenv("REFUSE_NEW_CODE") && prctl(SET_MDWE, 1L, 0L, 0L, 0L) != 0)
+        _exit(SKIPPED);
+    start(SIZE_MAX);
+    gets_stale_pin(map_at(NULL, AREA, 0), AREA);
+    printf("%s\n", opal_rcache_hook());
+    for (way_t way = 0; way < WAYS; way++) {
+        char *area = obtain(way);
+        bool stale = false, cached = false;
+        for (int round = 0; round < 4; round++) {
+            memset(area, 1, AREA);
+            stale |= gets_stale_pin(area, AREA);
+            uint64_t hits = opal_rcache_counters.hits;
+            stale |= gets_stale_pin(area + 100, AREA / 2);
+            cached |= opal_rcache_counters.hits > hits;
+            char *old = area;
+            area = replace(way, area);
+            if (!is_resident(old + AREA / 2))
+                mark_stale(old + AREA / 2, old + AREA / 2 + 1);
+        }
+        discard(way, area);
+        printf("%s %s %s\n", way_names[way], cached ? "cached" : "uncached", stale ? "stale" : "fresh");
+        opal_rcache_rest();
+    }
+    CHECK_EQUAL(pinned_bytes, 0);
+}
+
+static bool model_covers(const char *first, const char *end)
+{
+    for (const pin_t *each = pins; each < pins + PINS; each++)
+        if (each->live && !each->stale && each->start <= first && end <= each->end)
+            return true;
+    return false;
+}
+
+static size_t model_bytes_in_use(void)
+{
+    size_t bytes = 0;
+    for (const pin_t *each = pins; each < pins + PINS; each++)
+        bytes += each->users ? (size_t)(each->end - each->start) : 0;
+    return bytes;
+}
+
+TEST(follows_the_model, .starts_itself = true)
+{
+    enum { PAGES = 1024, LIMIT = 300, HELD = 24 };
+    size_t page = (size_t)getpagesize();
+    char *memory = map_at(NULL, PAGES * page, 0);
+    opal_region_t *held[HELD] = {0};
+    start(LIMIT * page);
+    checks_eviction = true;
+    for (unsigned long step = 1; step < 6000; step++) {
+        size_t length = page * (size_t)random_between(1, random_below(20) ? 8 : 200);
+        char *first = memory + page * (size_t)random_below(PAGES - (int)(length / page));
+        opal_region_t **place = &held[random_below(HELD)];
+        if (!random_below(30)) {
+            madvise(first, length, MADV_DONTNEED);
+            mark_stale(first, first + length);
+        } else if (*place) {
+            pin_t *released = (*place)->handle;
+            released->users--;
+            released->idle_since = step;
+            opal_rcache_release(*place);
+            *place = NULL;
+        } else {
+            bool hit = model_covers(first, first + length), fits = model_bytes_in_use() + length <= LIMIT * page;
+            uint64_t hits = opal_rcache_counters.hits;
+            *place = opal_rcache_acquire(first + random_below(100), length - 100, true);
+            CHECK_EQUAL(opal_rcache_counters.hits - hits, hit);
+            CHECK_EQUAL(*place != NULL, hit || fits);
+            pin_t *got = *place ? (*place)->handle : NULL;
+            CHECK(!got || (!got->stale && got->start <= first && first + length <= got->end && ++got->users));
+            CHECK(pinned_bytes <= LIMIT * page && pinned_bytes == opal_rcache_counters.pinned_bytes);
+        }
+    }
+    CHECK(opal_rcache_counters.hits && opal_rcache_counters.evictions && opal_rcache_counters.refusals);
+}
+
+TEST(a_full_device_makes_it_evict, .starts_itself = true)
+{
+    start(SIZE_MAX);
+    device_room = 3 * AREA;
+    for (int i = 0; i < 10; i++)
+        CHECK(!gets_stale_pin(map_at(NULL, AREA, 0), AREA));
+    CHECK(!opal_rcache_acquire(map_at(NULL, 4 * AREA, 0), 4 * AREA, true));
+}
+
+TEST(too_many_unmaps_lose_none, .starts_itself = true)
+{
+    char *area = map_at(NULL, 2 * AREA, 0);
+    start(SIZE_MAX);
+    gets_stale_pin(area, AREA);
+    for (int i = 0; i < 1500; i++)
+        madvise(area + AREA, AREA, MADV_DONTNEED);
+    mark_stale(area, map_at(area, AREA, MAP_FIXED) + AREA);
+    CHECK(!gets_stale_pin(area, AREA));
+}
+
+/* An address that one thread has just given up often goes to another. */
+static void *churn(void *unused OPAL_UNUSED)
+{
+    for (int i = 0; i < 300; i++) {
+        char *area = map_at(NULL, AREA, 0);
+        opal_region_t *region = opal_rcache_acquire(area, AREA, true);
+        pin_t *got = region->handle;
+        CHECK(!got->stale);
+        got->stale = true;
+        opal_rcache_release(region);
+        munmap(area, AREA);
+    }
+    return NULL;
+}
+
+TEST(threads_that_unmap, .starts_itself = true)
+{
+    pthread_t threads[4];
+    start(SIZE_MAX);
+    for (size_t i = 0; i < OPAL_COUNT_OF(threads); i++)
+        CHECK(pthread_create(&threads[i], NULL, churn, NULL) == 0);
+    for (size_t i = 0; i < OPAL_COUNT_OF(threads); i++)
+        pthread_join(threads[i], NULL);
+}
+
+/* A watched mapping can still be moved whole, and unmapped while a child lives on, and the patches come off. */
+TEST(hooks_leave_no_trace, .starts_itself = true)
+{
+    char code[8], *area = map_at(NULL, AREA, 0);
+    int gate[2], status;
+    memcpy(code, (void *)munmap, sizeof code);
+    start(SIZE_MAX);
+    gets_stale_pin(area + THIRD, THIRD);
+    puts(opal_rcache_hook());
+    fflush(stdout);
+    CHECK((area = mremap(area, AREA, 64 * AREA, MREMAP_MAYMOVE)) != MAP_FAILED && pipe(gate) == 0);
+    CHECK_EQUAL(memcmp(code, (void *)munmap, sizeof code) != 0, !strcmp(opal_rcache_hook(), "patcher"));
+    if (!fork())
+        _exit(munmap(area, AREA) != 0 || read(gate[0], code, 1) != 1);
+    opal_rcache_rest();
+    CHECK(munmap(area, AREA) == 0 && !memcmp(code, (void *)munmap, sizeof code));
+    CHECK(write(gate[1], "", 1) == 1 && wait(&status) > 0 && status == 0);
+}

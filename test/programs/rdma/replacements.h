@@ -1,0 +1,109 @@
+/* Every way in which pages go away, and new ones come to the same address. */
+#ifndef TEST_PROGRAMS_RDMA_REPLACEMENTS_H
+#define TEST_PROGRAMS_RDMA_REPLACEMENTS_H
+
+#include "harness.h"
+
+#include <malloc.h>
+#include <sys/mman.h>
+#include <sys/shm.h>
+#include <unistd.h>
+
+enum { AREA = 192 << 10, THIRD = AREA / 3 };
+
+#define EACH_WAY(X)                                                                                                    \
+    X(munmap_all)                                                                                                      \
+    X(munmap_part)                                                                                                     \
+    X(mmap_over) X(mremap_away) X(mremap_onto) X(mremap_shorter) X(madvise_part) X(brk_down) X(shmdt_and_shmat)        \
+        X(free_mapped) X(free_heap_top)
+#define AS_CONSTANT(name) BY_##name,
+#define AS_TEXT(name) #name,
+typedef enum { EACH_WAY(AS_CONSTANT) WAYS } way_t;
+static const char *const way_names[] = {EACH_WAY(AS_TEXT)};
+
+/* Without MAP_FIXED, which a hook would take for a replacement by itself. */
+static char *map_at(void *address, size_t length, int flags)
+{
+    char *pages = mmap(address, length, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS | flags, -1, 0);
+    CHECK(pages != MAP_FAILED && (!address || pages == address));
+    return pages;
+}
+
+static char *attach_new_segment(void *address)
+{
+    int id = shmget(IPC_PRIVATE, AREA, 0600);
+    char *pages = shmat(id, address, 0);
+    CHECK(pages != (char *)-1 && shmctl(id, IPC_RMID, NULL) == 0);
+    return pages;
+}
+
+static char *obtain(way_t way)
+{
+    if (way == BY_shmdt_and_shmat)
+        return attach_new_segment(NULL);
+    if (way == BY_brk_down)
+        return sbrk(AREA);
+    if (way != BY_free_mapped && way != BY_free_heap_top)
+        return map_at(NULL, AREA, 0);
+    mallopt(M_MMAP_THRESHOLD, way == BY_free_mapped ? AREA / 2 : 4 * AREA);
+    mallopt(M_TOP_PAD, 0);
+    /* glibc's malloc fails if it trims while it steps over what BY_brk_down has left. */
+    mallopt(M_TRIM_THRESHOLD, 1 << 30);
+    char *area = malloc(AREA);
+    mallopt(M_TRIM_THRESHOLD, way == BY_free_heap_top ? 0 : 1 << 30);
+    return area;
+}
+
+/* Returns where the area is now: the allocator, or whatever has grown the heap since, may not leave it in place. */
+static char *replace(way_t way, char *area)
+{
+    char *other;
+    switch (way) {
+    case BY_munmap_all:
+        munmap(area, AREA);
+        return map_at(area, AREA, 0);
+    case BY_munmap_part:
+        munmap(area + THIRD, THIRD);
+        return map_at(area + THIRD, THIRD, 0) - THIRD;
+    case BY_mmap_over:
+        return map_at(area + THIRD, THIRD, MAP_FIXED) - THIRD;
+    case BY_mremap_away:
+        other = map_at(NULL, AREA, 0);
+        CHECK(mremap(area, AREA, AREA, MREMAP_MAYMOVE | MREMAP_FIXED, other) == other);
+        map_at(area, AREA, 0);
+        munmap(other, AREA);
+        return area;
+    case BY_mremap_onto:
+        CHECK(mremap(map_at(NULL, AREA, 0), AREA, AREA, MREMAP_MAYMOVE | MREMAP_FIXED, area) == area);
+        return area;
+    case BY_mremap_shorter:
+        CHECK(mremap(area, AREA, THIRD, 0) == area && mremap(area, THIRD, AREA, 0) == area);
+        return area;
+    case BY_madvise_part:
+        CHECK(madvise(area + THIRD, THIRD, MADV_DONTNEED) == 0);
+        return area;
+    case BY_brk_down:
+        if (sbrk(0) == area + AREA)
+            sbrk(-AREA);
+        return sbrk(AREA);
+    case BY_shmdt_and_shmat:
+        CHECK(shmdt(area) == 0);
+        return attach_new_segment(area);
+    default:
+        free(area);
+        return malloc(AREA);
+    }
+}
+
+static void discard(way_t way, char *area)
+{
+    mallopt(M_TRIM_THRESHOLD, 1 << 30);
+    if (way == BY_shmdt_and_shmat)
+        shmdt(area);
+    else if (way == BY_free_mapped || way == BY_free_heap_top)
+        free(area);
+    else if (way != BY_brk_down)
+        munmap(area, AREA);
+}
+
+#endif

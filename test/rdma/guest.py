@@ -1,0 +1,117 @@
+"""btl/openib on a real Soft-RoCE device, in the guest of contrib/lab/rdma-guest. One boot runs many jobs."""
+import os
+import platform
+import re
+import shutil
+
+from internals import compile_with_internals
+from support import ROOT, Result, Skip
+
+SECONDS_FOR_A_JOB, SECONDS_FOR_ALL = 240, 1200
+
+
+def transfers(opaline):
+    if not opaline.has_component("btl", "openib") or platform.machine() != "x86_64" or \
+            not all(map(shutil.which, ("qemu-system-x86_64", "apt-get"))):
+        raise Skip("it needs btl/openib, and Debian on x86-64 with QEMU")
+    if opaline.sanitized and "TEST_SANITIZED_GUEST" not in os.environ:
+        raise Skip("too slow under the sanitizers; set TEST_SANITIZED_GUEST")
+    return compile_with_internals(opaline, "test/programs/rdma/transfers.c")
+
+
+def job(program, name, settings="", ranks=2, before=""):
+    settings = {"btl": "self,openib", "btl_openib_statistics": "1", **dict(it.split("=") for it in settings.split())}
+    options = " ".join(f"--mca {key} {value}" for key, value in settings.items())
+    return f"{before} timeout {SECONDS_FOR_A_JOB} mpirun -n {ranks} {options} {program} {name}"
+
+
+def in_guest(opaline, jobs):
+    """Runs the values of a dictionary in order, and gives each key its Result."""
+    script = opaline.write("jobs", "".join(f"({command}) >out 2>err; echo \"$?\"; cat out; echo @@; cat err; echo @@@\n"
+                                           for command in jobs.values()))
+    env = {"XDG_CACHE_HOME": os.environ.get("XDG_CACHE_HOME", os.path.expanduser("~/.cache")),
+           "RDMA_GUEST_TIMEOUT": str(SECONDS_FOR_ALL)}
+    out = opaline.run(ROOT / "contrib/lab/rdma-guest", "bash", script, env=env,
+                      seconds=SECONDS_FOR_ALL + 600).expect(0).out
+    found = re.findall(r"(\d+)\n(.*?)@@\n(.*?)@@@\n", out, re.DOTALL)
+    assert len(found) == len(jobs), out
+    return {key: Result(int(status), out, err) for key, (status, out, err) in zip(jobs, found)}
+
+
+def statistics(result):
+    """Of a job that succeeded and printed nothing else: each figure, as a list by rank."""
+    lines = [re.fullmatch(r"opaline: rank (\d+): (port=.*) hook=(\w+).*", line)
+             for line in result.expect(0).err.splitlines()]
+    assert lines and all(lines), result.err
+    figures = {}
+    for line in sorted(lines, key=lambda line: int(line[1])):
+        for name, value in [*(word.split("=") for word in line[2].split()), ("hook", line[3])]:
+            figures.setdefault(name, []).append(int(value) if value.isdigit() else value)
+    return figures
+
+
+def test_mpi_suites(opaline):
+    """A sample of test/mpi: each job costs the emulator seconds."""
+    transfers(opaline)
+    tight = ("btl_openib_receive_buffers=4 btl_openib_send_buffers=1 btl_openib_send_queue=4 "
+             "btl_openib_max_inline_data=0 opal_spin_time=0 opal_yield_time=0")
+    cases = [("messages", "every_size", "", 2), ("messages", "truncation_spares_what_follows", tight, 2),
+             ("messages", "synchronous_send_waits_for_its_receive", "", 2),
+             ("messages", "threads_on_shared_and_own_communicators", "", 2),
+             ("matching", "follows_the_model", tight, 3), ("datatypes", "messages_follow_the_model", "", 2),
+             ("collectives", "follow_the_model", "", 3), ("collectives", "between_two_groups", "", 5)]
+    programs = {file: opaline.compile(f"test/mpi/{file}.c", "test/harness/harness.c",
+                                      flags=f"-I{ROOT}/test/harness -pthread -lm") for file in {it[0] for it in cases}}
+    results = in_guest(opaline, {case: job(programs[case[0]], *case[1:]) for case in cases})
+    for case, result in results.items():
+        assert result.status == 0 and all(statistics(result)["packets"]), (case, result)
+    assert all(count > 1 << 20 for count in statistics(results[cases[0]])["rdma_read"])
+
+
+def test_no_transfer_sees_stale_memory(opaline):
+    program = transfers(opaline)
+    hooks = {"userfaultfd": "userfaultfd", **({} if opaline.sanitized else {"patcher": "patcher"})}
+    results = in_guest(opaline, {
+        **{hook: job(program, "replaced_memory", f"memory={selection}")
+           for hook, selection in {**hooks, "none": "^patcher,userfaultfd"}.items()},
+        "blind": job(program, "replaced_memory", "rcache_invalidate=0"),
+        "forks": job(program, "read_only_memory_and_forks")})
+    for hook in [*hooks, "none"]:
+        figures = statistics(results[hook])
+        assert not results[hook].out and figures["hook"] == [hook] * 2, results[hook]
+        assert figures["rdma_read"][1] > 33 * (128 << 10) and all(figures["hits"]) == (hook != "none"), figures
+    assert len(results["blind"].expect(0).lines) >= (8 if opaline.sanitized else 10), results["blind"]
+    assert statistics(results["forks"])["rdma_read"] == [0, 4 * (192 << 10)]
+
+
+def test_transfers(opaline):
+    program = transfers(opaline)
+    figures = {key: statistics(result) for key, result in in_guest(opaline, {
+        "reused": job(program, "reused_buffer", "btl=^sm"),
+        "long": job(program, "longer_than_one_request", "btl_openib_if_include=mlx5_0,RXE0:1"),
+        "unpinned": job(program, "two_mebibytes", before="ulimit -l 2048;"),
+        "flood": job(program, "flood", "pml_ob1_eager_budget=128k btl_openib_receive_buffers=32", ranks=9),
+        "remote": job(program, "remote_memory", "btl_openib_atomics=true")}).items()}
+    reused, unpinned, remote = figures["reused"], figures["unpinned"], figures["remote"]
+    assert reused["rdma_read"] == [0, 20 << 17] and reused["packet_bytes"][0] < 1000, reused
+    assert reused["hits"] == [19, 19] and reused["misses"] == [1, 1], reused
+    assert figures["long"]["rdma_read"] == [0, (8 << 20) + 12345], figures["long"]
+    assert unpinned["refusals"][0] and unpinned["rdma_read"] == [0, 0] and unpinned["packet_bytes"][0] > 2 << 20
+    assert any(figures["flood"]["stalls"][1:]), figures["flood"]
+    assert min(remote["rdma_read"] + remote["rdma_written"]) > 192 << 10 and remote["atomics"] == [15, 15], remote
+
+
+def test_each_fault_gives_one_message(opaline):
+    program = transfers(opaline)
+    deny_reads = opaline.compile("test/programs/rdma/deny_reads.c", flags="-shared -fPIC", wrapper="cc")
+    preload = f"env LD_PRELOAD={deny_reads} ASAN_OPTIONS=verify_asan_link_order=0 {program}"
+    faults = {
+        ("ulimit -l is 64 KiB", "set it to unlimited"): job(program, "reused_buffer", before="ulimit -l 64;"),
+        ("rxe0:1 is in btl_openib_if_exclude", ""): job(program, "reused_buffer", "btl_openib_if_exclude=dummy0"),
+        ("(remote access error)", "check that no window or buffer is freed"): job(preload, "reused_buffer"),
+        ("rank 1", "signal 9"): job(program, "a_rank_is_killed"),
+        ("has closed its RDMA connection", "see its output"): job(program, "a_rank_drops_its_connections"),
+        ("rxe0:1 is down", "check its cable"): job(program, "reused_buffer", before="ip link set dummy0 down;")}
+    for (cause, remedy), result in in_guest(opaline, faults).items():
+        assert result.status not in (0, 124) and result.err.count(cause) == 1 and remedy in result.err, result
+        assert len(result.err.splitlines()) == 1, result.err
