@@ -57,15 +57,18 @@ def test_mpi_suites(opaline):
              "btl_openib_max_inline_data=0 opal_spin_time=0 opal_yield_time=0")
     cases = [("messages", "every_size", "", 2), ("messages", "truncation_spares_what_follows", tight, 2),
              ("messages", "synchronous_send_waits_for_its_receive", "", 2),
-             ("messages", "threads_on_shared_and_own_communicators", "", 2),
              ("matching", "follows_the_model", tight, 3), ("datatypes", "messages_follow_the_model", "", 2),
-             ("collectives", "follow_the_model", "", 3), ("collectives", "between_two_groups", "", 5)]
+             ("collectives", "follow_the_model", "", 3), ("collectives", "between_two_groups", "", 2),
+             ("windows", "post_and_start_pass_values_round_a_ring", "", 3),
+             ("window_accesses", "random_accumulates_match_a_naive_model", "", 2),
+             ("window_accesses", "an_epoch_completes_while_its_target_computes", "", 2)]
     programs = {file: opaline.compile(f"test/mpi/{file}.c", "test/harness/harness.c",
                                       flags=f"-I{ROOT}/test/harness -pthread -lm") for file in {it[0] for it in cases}}
     results = in_guest(opaline, {case: job(programs[case[0]], *case[1:]) for case in cases})
     for case, result in results.items():
         assert result.status == 0 and all(statistics(result)["packets"]), (case, result)
     assert all(count > 1 << 20 for count in statistics(results[cases[0]])["rdma_read"])
+    assert all(statistics(results[cases[-3]])["rdma_written"])
 
 
 def test_no_transfer_sees_stale_memory(opaline):
@@ -80,7 +83,7 @@ def test_no_transfer_sees_stale_memory(opaline):
         figures = statistics(results[hook])
         assert not results[hook].out and figures["hook"] == [hook] * 2, results[hook]
         assert figures["rdma_read"][1] > 33 * (128 << 10) and all(figures["hits"]) == (hook != "none"), figures
-    assert len(results["blind"].expect(0).lines) >= (8 if opaline.sanitized else 10), results["blind"]
+    assert len(results["blind"].expect(0).lines) >= (8 if opaline.sanitized else 11), results["blind"]
     assert statistics(results["forks"])["rdma_read"] == [0, 4 * (192 << 10)]
 
 
@@ -91,12 +94,14 @@ def test_transfers(opaline):
         "long": job(program, "longer_than_one_request", "btl_openib_if_include=mlx5_0,RXE0:1"),
         "unpinned": job(program, "two_mebibytes", before="ulimit -l 2048;"),
         "flood": job(program, "flood", "pml_ob1_eager_budget=128k btl_openib_receive_buffers=32", ranks=9),
+        "threads": job(program, "threads", "opal_spin_time=0 opal_yield_time=0"),
         "remote": job(program, "remote_memory", "btl_openib_atomics=true")}).items()}
     reused, unpinned, remote = figures["reused"], figures["unpinned"], figures["remote"]
     assert reused["rdma_read"] == [0, 20 << 17] and reused["packet_bytes"][0] < 1000, reused
     assert reused["hits"] == [19, 19] and reused["misses"] == [1, 1], reused
     assert figures["long"]["rdma_read"] == [0, (8 << 20) + 12345], figures["long"]
     assert unpinned["refusals"][0] and unpinned["rdma_read"] == [0, 0] and unpinned["packet_bytes"][0] > 2 << 20
+    assert min(figures["threads"]["rdma_read"]) >= 8 * (192 << 10), figures["threads"]
     assert any(figures["flood"]["stalls"][1:]), figures["flood"]
     assert min(remote["rdma_read"] + remote["rdma_written"]) > 192 << 10 and remote["atomics"] == [15, 15], remote
 

@@ -14,8 +14,9 @@ enum { AREA = 192 << 10, THIRD = AREA / 3 };
 #define EACH_WAY(X)                                                                                                    \
     X(munmap_all)                                                                                                      \
     X(munmap_part)                                                                                                     \
-    X(mmap_over) X(mremap_away) X(mremap_onto) X(mremap_shorter) X(madvise_part) X(brk_down) X(shmdt_and_shmat)        \
-        X(free_mapped) X(free_heap_top)
+    X(mmap_over)                                                                                                       \
+    X(mremap_away) X(mremap_onto) X(mremap_shorter) X(madvise_part) X(brk_down) X(shmdt_and_shmat) X(free_mapped)      \
+        X(free_heap_top)
 #define AS_CONSTANT(name) BY_##name,
 #define AS_TEXT(name) #name,
 typedef enum { EACH_WAY(AS_CONSTANT) WAYS } way_t;
@@ -37,6 +38,22 @@ static char *attach_new_segment(void *address)
     return pages;
 }
 
+/* Uses up the heap's holes first, since freeing a block there gives no page back. */
+static char *allocate_new_pages(bool mapped)
+{
+    static char *volatile fillers[32];
+    static size_t count;
+    for (;;) {
+        struct mallinfo2 before = mallinfo2();
+        char *area = malloc(AREA);
+        struct mallinfo2 after = mallinfo2();
+        if ((mapped ? after.hblks > before.hblks : after.arena > before.arena) ||
+            count == sizeof fillers / sizeof *fillers)
+            return area;
+        fillers[count++] = area;
+    }
+}
+
 static char *obtain(way_t way)
 {
     if (way == BY_shmdt_and_shmat)
@@ -49,7 +66,7 @@ static char *obtain(way_t way)
     mallopt(M_TOP_PAD, 0);
     /* glibc's malloc fails if it trims while it steps over what BY_brk_down has left. */
     mallopt(M_TRIM_THRESHOLD, 1 << 30);
-    char *area = malloc(AREA);
+    char *area = allocate_new_pages(way == BY_free_mapped);
     mallopt(M_TRIM_THRESHOLD, way == BY_free_heap_top ? 0 : 1 << 30);
     return area;
 }

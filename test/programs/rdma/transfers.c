@@ -4,6 +4,7 @@
 #include "opal/rma/rma.h"
 
 #include <fcntl.h>
+#include <pthread.h>
 #include <signal.h>
 #include <sys/resource.h>
 #include <sys/wait.h>
@@ -94,6 +95,35 @@ TEST(read_only_memory_and_forks)
     CHECK(is_stamped(area, AREA, 1) && transfer(area, AREA, 2));
     CHECK(write(gate[1], "", 1) == 1 && wait(&status) > 0 && status == 0);
     CHECK(transfer(area, AREA, 3));
+}
+
+static void *exchange(void *argument)
+{
+    const MPI_Comm *comm = argument;
+    char *out = scratch(1, AREA), *in = scratch(1, AREA);
+    for (int round = 0; round < 12; round++) {
+        int length = round % 4 ? 100 * round : AREA;
+        stamp(out, (size_t)length, round + rank);
+        MPI_Sendrecv(out, length, MPI_BYTE, !rank, 0, in, length, MPI_BYTE, !rank, 0, *comm, MPI_STATUS_IGNORE);
+        CHECK(is_stamped(in, (size_t)length, round + !rank));
+    }
+    return NULL;
+}
+
+/* Both ranks call each other at once, on every channel. */
+TEST(threads, .threads = true)
+{
+    enum { THREADS = 4 };
+    pthread_t ids[THREADS];
+    MPI_Comm comms[THREADS];
+    for (int i = 0; i < THREADS; i++)
+        MPI_Comm_dup(MPI_COMM_WORLD, &comms[i]);
+    for (int i = 0; i < THREADS; i++)
+        CHECK(pthread_create(&ids[i], NULL, exchange, &comms[i]) == 0);
+    for (int i = 0; i < THREADS; i++) {
+        pthread_join(ids[i], NULL);
+        MPI_Comm_free(&comms[i]);
+    }
 }
 
 static long resident_kib(void)
