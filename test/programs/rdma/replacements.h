@@ -11,12 +11,11 @@
 
 enum { AREA = 192 << 10, THIRD = AREA / 3 };
 
-#define EACH_WAY(X)                                                                                                    \
-    X(munmap_all)                                                                                                      \
-    X(munmap_part)                                                                                                     \
-    X(mmap_over)                                                                                                       \
-    X(mremap_away) X(mremap_onto) X(mremap_shorter) X(madvise_part) X(brk_down) X(shmdt_and_shmat) X(free_mapped)      \
-        X(free_heap_top)
+/* clang-format off */
+#define EACH_WAY(X) \
+    X(munmap_all) X(munmap_part) X(mmap_over) X(mremap_away) X(mremap_onto) X(mremap_shorter) X(madvise_part) \
+    X(brk_down) X(shmdt_and_shmat) X(free_mapped) X(free_heap_top)
+/* clang-format on */
 #define AS_CONSTANT(name) BY_##name,
 #define AS_TEXT(name) #name,
 typedef enum { EACH_WAY(AS_CONSTANT) WAYS } way_t;

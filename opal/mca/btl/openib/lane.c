@@ -24,13 +24,14 @@ openib_lane_t *openib_lane(opal_channel_t *channel)
 {
     openib_lane_t *lane = openib_lanes[channel->index];
     if (!lane) {
-        lane = openib_lanes[channel->index] = opal_alloc(1, sizeof *lane);
+        lane = opal_alloc(1, sizeof *lane);
         lane->channel = channel;
         lane->task.poll = openib_poll;
         opal_list_init(&lane->chores);
         if (!(lane->alarm = ibv_create_comp_channel(openib_port.context)) ||
             fcntl(lane->alarm->fd, F_SETFL, O_NONBLOCK))
             openib_refused("create a completion channel", errno);
+        openib_lanes[channel->index] = lane;
     }
     return lane;
 }
