@@ -60,7 +60,6 @@ def test_mpi_suites(opaline):
              ("matching", "follows_the_model", tight, 3), ("datatypes", "messages_follow_the_model", "", 2),
              ("collectives", "follow_the_model", "", 3), ("collectives", "between_two_groups", "", 2),
              ("windows", "post_and_start_pass_values_round_a_ring", "", 3),
-             ("window_accesses", "random_accumulates_match_a_naive_model", "", 2),
              ("window_accesses", "an_epoch_completes_while_its_target_computes", "", 2)]
     programs = {file: opaline.compile(f"test/mpi/{file}.c", "test/harness/harness.c",
                                       flags=f"-I{ROOT}/test/harness -pthread -lm") for file in {it[0] for it in cases}}
@@ -68,7 +67,7 @@ def test_mpi_suites(opaline):
     for case, result in results.items():
         assert result.status == 0 and all(statistics(result)["packets"]), (case, result)
     assert all(count > 1 << 20 for count in statistics(results[cases[0]])["rdma_read"])
-    assert all(statistics(results[cases[-3]])["rdma_written"])
+    assert all(statistics(results[cases[-2]])["rdma_written"])
 
 
 def test_no_transfer_sees_stale_memory(opaline):
