@@ -6,12 +6,12 @@ static ompi_data_t block_for(const ompi_coll_t *call, int peer)
     return call->kind == OMPI_ALLTOALL ? ompi_block(&call->send, peer) : call->send.data;
 }
 
-void tuned_exchange_directly(ompi_schedule_t *schedule, const ompi_coll_t *call)
+void tuned_exchange_directly(ompi_schedule_t *schedule, const ompi_coll_t *call, int window)
 {
     int size = schedule->team.size, rank = schedule->team.rank;
     bool member = rank >= 0;
-    /* Members meet in the same rounds. The two sides of an intercommunicator do not, so they never wait. */
-    int start = member ? rank : call->comm->rank % size, window = member ? tuned_config.window : size;
+    /* Members meet in the same rounds. The two sides of an intercommunicator do not, so they have one window. */
+    int start = member ? rank : call->comm->rank % size;
     for (int64_t first = member; first < size; first += window) {
         int64_t end = OPAL_MIN(first + window, size);
         for (int64_t distance = first; distance < end; distance++) {
@@ -82,9 +82,14 @@ void tuned_allgather(ompi_schedule_t *schedule, const ompi_coll_t *call)
 {
     int size = schedule->team.size;
     size_t total = bytes_of(schedule, &call->receive, 0, size);
-    if (size <= tuned_config.few_ranks)
-        tuned_exchange_directly(schedule, call);
-    else if (total / (size_t)size > tuned_config.short_block)
+    tuned_algorithm_t algorithm = tuned_forced(call);
+    if (!algorithm)
+        algorithm = size <= tuned_config.few_ranks                    ? TUNED_WINDOW
+                    : total / (size_t)size > tuned_config.short_block ? TUNED_RING
+                                                                      : TUNED_DOUBLING;
+    if (algorithm == TUNED_WINDOW)
+        tuned_exchange_directly(schedule, call, tuned_config.window);
+    else if (algorithm == TUNED_RING)
         allgather_by_ring(schedule, call);
     else if (total)
         allgather_by_doubling(schedule, call, total);
@@ -144,10 +149,17 @@ static void alltoall_in_place(ompi_schedule_t *schedule, const ompi_coll_t *call
 void tuned_alltoall(ompi_schedule_t *schedule, const ompi_coll_t *call)
 {
     size_t block = call->varied ? 0 : ompi_data_size(call->receive.data);
-    if (block && block <= tuned_config.short_block / 4 && schedule->team.size > 2 * (int64_t)tuned_config.few_ranks)
+    tuned_algorithm_t algorithm = tuned_forced(call);
+    if (!algorithm && block <= tuned_config.short_block / 4 &&
+        schedule->team.size > 2 * (int64_t)tuned_config.few_ranks)
+        algorithm = TUNED_DOUBLING;
+    if (algorithm == TUNED_DOUBLING && block)
         alltoall_by_doubling(schedule, call, block);
     else if (call->in_place)
         alltoall_in_place(schedule, call);
     else
-        tuned_exchange_directly(schedule, call);
+        tuned_exchange_directly(schedule, call,
+                                algorithm == TUNED_LINEAR ? schedule->team.size
+                                : algorithm == TUNED_RING ? 1
+                                                          : tuned_config.window);
 }

@@ -85,6 +85,6 @@ void tuned_inter(ompi_schedule_t *schedule, const ompi_coll_t *call)
     } else if (call->op) {
         reduce_for_both(schedule, call);
     } else {
-        tuned_exchange_directly(schedule, call);
+        tuned_exchange_directly(schedule, call, comm->peer_count);
     }
 }

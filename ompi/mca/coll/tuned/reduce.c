@@ -86,7 +86,7 @@ static bool combine_halves(reduction_t *r, int bit, int64_t from, int64_t to)
     return true;
 }
 
-static void reduce(ompi_schedule_t *schedule, ompi_data_t input, ompi_data_t result, int root)
+static void reduce(ompi_schedule_t *schedule, ompi_data_t input, ompi_data_t result, int root, bool halving)
 {
     int rank = schedule->team.rank;
     ompi_tree_t tree = ompi_tree(schedule->team.size);
@@ -105,19 +105,12 @@ static void reduce(ompi_schedule_t *schedule, ompi_data_t input, ompi_data_t res
         absorb(&r, rank ^ 1, 0, input.count);
     if (tree.leaves == 1)
         ompi_schedule_copy(schedule, result, input);
-    else if (ompi_data_size(input) >= tuned_config.long_vector && input.count >= tree.leaves &&
-             (root == EVERYONE || tree.leaves > 2))
+    else if (halving && input.count >= tree.leaves)
         combine_halves(&r, 1, 0, input.count);
     else
         combine_whole(&r);
     if (paired && root == EVERYONE)
         ompi_schedule_send(schedule, result, rank ^ 1);
-}
-
-void tuned_reduce(ompi_schedule_t *schedule, const ompi_coll_t *call)
-{
-    if (ompi_data_size(call->send.data))
-        reduce(schedule, call->send.data, call->receive.data, call->kind == OMPI_REDUCE ? call->root : EVERYONE);
 }
 
 int64_t tuned_share(const ompi_coll_t *call, int rank)
@@ -151,57 +144,120 @@ static void combine_locally(ompi_schedule_t *schedule, const ompi_blocks_t *bloc
     }
 }
 
-void tuned_reduce_scatter(ompi_schedule_t *schedule, const ompi_coll_t *call)
+/* The owner of each share receives it from every rank, and combines it alone. No rank sends more than its input. */
+static void reduce_shares(ompi_schedule_t *schedule, const ompi_blocks_t *shares, ompi_data_t result)
 {
-    int rank = schedule->team.rank, size = schedule->team.size;
-    ompi_data_t result = call->receive.data,
-                input = {call->send.data.buffer, tuned_shares_before(call, size), result.type};
-    ompi_data_t own = ompi_slice(input, tuned_shares_before(call, rank), result.count);
-    if (!ompi_data_size(input))
-        return;
-    if (size > tuned_config.few_ranks && ompi_data_size(input) / (size_t)size <= tuned_config.short_block) {
-        ompi_data_t whole = ompi_schedule_items(schedule, input.count, input.type);
-        reduce(schedule, input, whole, EVERYONE);
-        ompi_schedule_wait(schedule);
-        ompi_schedule_copy(schedule, result, ompi_slice(whole, tuned_shares_before(call, rank), result.count));
-        return;
-    }
+    int size = schedule->team.size;
     ompi_blocks_t blocks = {.data = ompi_schedule_items(schedule, size * result.count, result.type)};
     blocks.data.count = result.count;
-    tuned_gather_directly(schedule, &blocks);
-    for (int64_t peer = 0, first = 0; peer < size; first += tuned_share(call, (int)peer++))
-        if (peer != rank && tuned_share(call, (int)peer))
-            ompi_schedule_send(schedule, ompi_slice(input, first, tuned_share(call, (int)peer)), (int)peer);
+    tuned_exchange_directly(schedule, &(ompi_coll_t){.kind = OMPI_ALLTOALL, .send = *shares, .receive = blocks},
+                            tuned_config.window);
+    ompi_schedule_wait(schedule);
     if (result.count) {
-        ompi_schedule_copy(schedule, ompi_block(&blocks, rank), own);
-        ompi_schedule_wait(schedule);
         combine_locally(schedule, &blocks);
         ompi_schedule_copy(schedule, result, ompi_block(&blocks, size - 1));
     }
 }
 
-/* Hillis and Steele: after each round, `sum` covers twice as many of the ranks up to this one. */
-void tuned_scan(ompi_schedule_t *schedule, const ompi_coll_t *call)
+/* The shares of a reduce-scatter, or else even ones. Free the counts. */
+static ompi_spread_t cut_into_shares(const ompi_schedule_t *schedule, const ompi_coll_t *call)
 {
-    int rank = schedule->team.rank;
-    bool inclusive = call->kind == OMPI_SCAN;
+    int size = schedule->team.size;
+    int64_t *counts = opal_alloc(2 * (size_t)size, sizeof *counts), *places = counts + size,
+            total = call->send.data.count;
+    for (int rank = 0; rank < size; rank++) {
+        counts[rank] =
+            call->kind == OMPI_REDUCE_SCATTER ? tuned_share(call, rank) : total / size + (rank < total % size);
+        places[rank] = rank ? places[rank - 1] + counts[rank - 1] : 0;
+    }
+    return (ompi_spread_t){OMPI_COUNTS(counts), OMPI_COUNTS(places), NULL};
+}
+
+/* It moves as little as a ring does, for any number of ranks, and keeps to the tree as a ring could not. */
+static void allreduce_by_shares(ompi_schedule_t *schedule, const ompi_coll_t *call)
+{
+    ompi_spread_t spread = cut_into_shares(schedule, call);
+    ompi_blocks_t results = {call->receive.data, &spread};
+    ompi_data_t own = ompi_block(&results, schedule->team.rank);
+    reduce_shares(schedule, &(ompi_blocks_t){call->send.data, &spread}, own);
+    tuned_allgather(schedule,
+                    &(ompi_coll_t){.kind = OMPI_ALLGATHER, .varied = true, .send.data = own, .receive = results});
+    free((void *)spread.counts.values);
+}
+
+static void reduce_at_root(ompi_schedule_t *schedule, ompi_data_t input, ompi_data_t result, int root)
+{
+    int size = schedule->team.size;
+    if (schedule->team.rank != root) {
+        ompi_schedule_send(schedule, input, root);
+        return;
+    }
+    ompi_blocks_t blocks = {.data = ompi_schedule_items(schedule, size * input.count, input.type)};
+    blocks.data.count = input.count;
+    tuned_gather_directly(schedule, &blocks);
+    ompi_schedule_copy(schedule, ompi_block(&blocks, root), input);
+    ompi_schedule_wait(schedule);
+    combine_locally(schedule, &blocks);
+    ompi_schedule_copy(schedule, result, ompi_block(&blocks, size - 1));
+}
+
+/* Unless the ranks are a power of two, halving begins and ends by moving the whole vector. */
+static tuned_algorithm_t choose_reduction(const ompi_schedule_t *schedule, size_t bytes, bool everyone)
+{
+    ompi_tree_t tree = ompi_tree(schedule->team.size);
+    if (bytes < tuned_config.long_vector || (!everyone && tree.leaves <= 2))
+        return everyone ? TUNED_DOUBLING : TUNED_TREE;
+    return everyone && tree.pairs && bytes / (size_t)schedule->team.size >= tuned_config.long_vector ? TUNED_RING
+                                                                                                     : TUNED_HALVING;
+}
+
+void tuned_reduce(ompi_schedule_t *schedule, const ompi_coll_t *call)
+{
     ompi_data_t input = call->send.data, result = call->receive.data;
+    bool everyone = call->kind == OMPI_ALLREDUCE;
     if (!ompi_data_size(input))
         return;
-    ompi_data_t sum = inclusive ? result : rank ? ompi_schedule_items(schedule, input.count, input.type) : input;
-    ompi_data_t theirs = ompi_schedule_items(schedule, rank ? input.count : 0, input.type);
-    ompi_schedule_copy(schedule, sum, input);
-    for (int64_t distance = 1; distance < schedule->team.size; distance *= 2) {
-        if (rank + distance < schedule->team.size)
-            ompi_schedule_send(schedule, sum, (int)(rank + distance));
-        if (rank < distance)
-            continue;
-        ompi_data_t earlier = !inclusive && distance == 1 ? result : theirs;
-        ompi_schedule_receive(schedule, earlier, (int)(rank - distance));
+    tuned_algorithm_t algorithm = tuned_forced(call);
+    if (!algorithm)
+        algorithm = choose_reduction(schedule, ompi_data_size(input), everyone);
+    bool by_root = !everyone || algorithm == TUNED_LINEAR || algorithm == TUNED_TREE;
+    if (algorithm == TUNED_RING)
+        allreduce_by_shares(schedule, call);
+    else if (algorithm == TUNED_LINEAR)
+        reduce_at_root(schedule, input, result, call->root);
+    else
+        reduce(schedule, input, result, by_root ? call->root : EVERYONE, algorithm == TUNED_HALVING);
+    if (everyone && by_root) {
         ompi_schedule_wait(schedule);
-        if (!inclusive && distance > 1)
-            ompi_schedule_reduce(schedule, earlier.buffer, result.buffer, result);
-        if (inclusive || rank + 2 * distance < schedule->team.size)
-            ompi_schedule_reduce(schedule, earlier.buffer, sum.buffer, sum);
+        tuned_bcast(schedule, &(ompi_coll_t){.kind = OMPI_BCAST, .root = call->root, .receive.data = result});
     }
+}
+
+void tuned_reduce_scatter(ompi_schedule_t *schedule, const ompi_coll_t *call)
+{
+    int rank = schedule->team.rank, size = schedule->team.size;
+    ompi_data_t result = call->receive.data,
+                input = {call->send.data.buffer, tuned_shares_before(call, size), result.type};
+    if (!ompi_data_size(input))
+        return;
+    tuned_algorithm_t algorithm = tuned_forced(call);
+    if (!algorithm)
+        algorithm = size <= tuned_config.few_ranks || ompi_data_size(input) / (size_t)size > tuned_config.short_block
+                        ? TUNED_RING
+                    : ompi_data_size(input) >= tuned_config.long_vector ? TUNED_HALVING
+                                                                        : TUNED_DOUBLING;
+    ompi_spread_t spread = cut_into_shares(schedule, call);
+    if (algorithm == TUNED_RING) {
+        reduce_shares(schedule, &(ompi_blocks_t){input, &spread}, result);
+    } else {
+        ompi_blocks_t sums = {ompi_schedule_items(schedule, input.count, input.type), &spread};
+        reduce(schedule, input, sums.data, algorithm == TUNED_TREE ? 0 : EVERYONE, algorithm == TUNED_HALVING);
+        ompi_schedule_wait(schedule);
+        if (algorithm == TUNED_TREE)
+            tuned_scatter(schedule,
+                          &(ompi_coll_t){.kind = OMPI_SCATTER, .varied = true, .send = sums, .receive.data = result});
+        else
+            ompi_schedule_copy(schedule, result, ompi_block(&sums, rank));
+    }
+    free((void *)spread.counts.values);
 }

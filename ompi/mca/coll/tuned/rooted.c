@@ -1,14 +1,7 @@
 /* The barrier, and the collectives that move data to or from a root. */
 #include "ompi/mca/coll/tuned/tuned.h"
 
-/* Dissemination (Hensgen, Finkel and Manber). */
-void tuned_barrier(ompi_schedule_t *schedule, const ompi_coll_t *call OPAL_UNUSED)
-{
-    int rank = schedule->team.rank;
-    for (int64_t distance = 1; distance < schedule->team.size; distance *= 2)
-        ompi_schedule_swap(schedule, ompi_bytes(NULL, 0), tuned_around(schedule, rank, distance), ompi_bytes(NULL, 0),
-                           tuned_around(schedule, rank, -distance));
-}
+enum { DEFAULT_SEGMENT = 64 << 10 };
 
 /*
  * A place in the binomial tree, counted from the root. Its subtree is the places from it up to `end`. Its parent is
@@ -24,6 +17,54 @@ static node_t binomial(const ompi_schedule_t *schedule, int root)
     int place = tuned_around(schedule, schedule->team.rank, -root), size = schedule->team.size;
     int64_t span = place ? place & -place : 2 * (int64_t)ompi_tree(size).leaves;
     return (node_t){place, (int)OPAL_MIN(place + span, size), span};
+}
+
+static void spread_down_tree(ompi_schedule_t *schedule, ompi_data_t data, int root)
+{
+    node_t node = binomial(schedule, root);
+    if (node.place) {
+        ompi_schedule_receive(schedule, data, tuned_around(schedule, schedule->team.rank, -node.span));
+        ompi_schedule_wait(schedule);
+    }
+    for (int64_t span = node.span / 2; span; span /= 2)
+        if (node.place + span < node.end)
+            ompi_schedule_send(schedule, data, tuned_around(schedule, schedule->team.rank, span));
+}
+
+static void spread_directly(ompi_schedule_t *schedule, ompi_data_t data, int root)
+{
+    if (schedule->team.rank != root)
+        ompi_schedule_receive(schedule, data, root);
+    for (int peer = 0; schedule->team.rank == root && peer < schedule->team.size; peer++)
+        if (peer != root)
+            ompi_schedule_send(schedule, data, peer);
+}
+
+void tuned_barrier(ompi_schedule_t *schedule, const ompi_coll_t *call)
+{
+    int rank = schedule->team.rank, size = schedule->team.size;
+    ompi_data_t nothing = ompi_bytes(NULL, 0);
+    tuned_algorithm_t algorithm = tuned_forced(call);
+    if (algorithm == TUNED_LINEAR) {
+        for (int peer = 1; rank == 0 && peer < size; peer++)
+            ompi_schedule_receive(schedule, nothing, peer);
+        if (rank)
+            ompi_schedule_send(schedule, nothing, 0);
+        ompi_schedule_wait(schedule);
+        spread_directly(schedule, nothing, 0);
+    } else if (algorithm == TUNED_TREE) {
+        node_t node = binomial(schedule, 0);
+        for (int64_t span = 1; rank + span < node.end; span *= 2)
+            ompi_schedule_receive(schedule, nothing, (int)(rank + span));
+        ompi_schedule_wait(schedule);
+        if (rank)
+            ompi_schedule_send(schedule, nothing, (int)(rank - node.span));
+        spread_down_tree(schedule, nothing, 0);
+    } else { /* dissemination, by Hensgen, Finkel and Manber */
+        for (int64_t distance = 1; distance < size; distance *= 2)
+            ompi_schedule_swap(schedule, nothing, tuned_around(schedule, rank, distance), nothing,
+                               tuned_around(schedule, rank, -distance));
+    }
 }
 
 /* Packed blocks of `block` bytes for the places from `first`; the last ones may be short. */
@@ -64,49 +105,75 @@ static void move_places(ompi_schedule_t *schedule, const packed_t *packed, int f
         (send ? ompi_schedule_send : ompi_schedule_receive)(schedule, places(packed, 0, first + count - size), peer);
 }
 
-/* Van de Geijn's: no rank sends more than twice the data. The gathering is Bruck's, in place; the root only sends. */
-static void scatter_and_gather(ompi_schedule_t *schedule, ompi_data_t data, int root)
+/* Van de Geijn's: no rank sends more than twice the data. It is gathered in place, by Bruck's way or around a ring. */
+static void scatter_and_gather(ompi_schedule_t *schedule, ompi_data_t bytes, int root, bool ring)
 {
-    opal_cursor_t cursor = ompi_cursor(data);
     node_t node = binomial(schedule, root);
     int rank = schedule->team.rank, size = schedule->team.size;
-    packed_t packed = {cursor.layout ? ompi_schedule_bytes(schedule, cursor.size)
-                                     : ompi_bytes(cursor.base, cursor.size),
-                       OPAL_ROUND_UP(cursor.size / (size_t)size + 1, OPAL_LINE), 0};
-    if (cursor.layout && rank == root)
-        ompi_schedule_copy(schedule, packed.bytes, data);
+    packed_t packed = {bytes, OPAL_ROUND_UP((size_t)bytes.count / (size_t)size + 1, OPAL_LINE), 0};
     scatter_down(schedule, node, &packed);
     ompi_schedule_wait(schedule);
-    for (int64_t have = 1; have < size; have *= 2) {
-        int64_t count = OPAL_MIN(have, size - have);
+    for (int64_t have = 1, count; have < size; have += count) {
+        int64_t distance = ring ? 1 : have;
+        count = OPAL_MIN(distance, size - have);
         if (rank != root)
             move_places(schedule, &packed, tuned_around(schedule, node.place, have), count,
-                        tuned_around(schedule, rank, have), false);
-        if (tuned_around(schedule, rank, -have) != root)
-            move_places(schedule, &packed, node.place, count, tuned_around(schedule, rank, -have), true);
+                        tuned_around(schedule, rank, distance), false);
+        if (tuned_around(schedule, rank, -distance) != root)
+            move_places(schedule, &packed, tuned_around(schedule, node.place, have - distance), count,
+                        tuned_around(schedule, rank, -distance), true);
         ompi_schedule_wait(schedule);
     }
-    if (cursor.layout && rank != root)
-        ompi_schedule_copy(schedule, data, packed.bytes);
+}
+
+/* A rank passes one segment on while it receives the next. */
+static void pipeline(ompi_schedule_t *schedule, ompi_data_t bytes, int root)
+{
+    int rank = schedule->team.rank, next = tuned_around(schedule, rank, 1);
+    size_t total = (size_t)bytes.count, segment = tuned_config.segment ? tuned_config.segment : DEFAULT_SEGMENT;
+    for (size_t at = 0; at < total; at += segment) {
+        ompi_data_t part = tuned_part(bytes, at, OPAL_MIN(at + segment, total));
+        if (rank != root) {
+            ompi_schedule_receive(schedule, part, tuned_around(schedule, rank, -1));
+            ompi_schedule_wait(schedule);
+        }
+        if (next != root)
+            ompi_schedule_send(schedule, part, next);
+    }
+}
+
+/* The ranks' types may differ, so they can cut the data alike only as bytes. */
+static void bcast_in_parts(ompi_schedule_t *schedule, ompi_data_t data, int root, tuned_algorithm_t algorithm)
+{
+    opal_cursor_t cursor = ompi_cursor(data);
+    ompi_data_t bytes =
+        cursor.layout ? ompi_schedule_bytes(schedule, cursor.size) : ompi_bytes(cursor.base, cursor.size);
+    if (cursor.layout && schedule->team.rank == root)
+        ompi_schedule_copy(schedule, bytes, data);
+    if (algorithm == TUNED_CHAIN)
+        pipeline(schedule, bytes, root);
+    else
+        scatter_and_gather(schedule, bytes, root, algorithm == TUNED_RING);
+    if (cursor.layout && schedule->team.rank != root)
+        ompi_schedule_copy(schedule, data, bytes);
 }
 
 void tuned_bcast(ompi_schedule_t *schedule, const ompi_coll_t *call)
 {
     ompi_data_t data = call->receive.data;
-    if (!ompi_data_size(data))
+    if (!ompi_data_size(data) || schedule->team.size == 1)
         return;
-    if (schedule->team.size > tuned_config.few_ranks && ompi_data_size(data) >= tuned_config.long_bcast) {
-        scatter_and_gather(schedule, data, call->root);
-        return;
-    }
-    node_t node = binomial(schedule, call->root);
-    if (node.place) {
-        ompi_schedule_receive(schedule, data, tuned_around(schedule, schedule->team.rank, -node.span));
-        ompi_schedule_wait(schedule);
-    }
-    for (int64_t span = node.span / 2; span; span /= 2)
-        if (node.place + span < node.end)
-            ompi_schedule_send(schedule, data, tuned_around(schedule, schedule->team.rank, span));
+    tuned_algorithm_t algorithm = tuned_forced(call);
+    if (!algorithm)
+        algorithm = schedule->team.size > tuned_config.few_ranks && ompi_data_size(data) >= tuned_config.long_bcast
+                        ? TUNED_HALVING
+                        : TUNED_TREE;
+    if (algorithm == TUNED_TREE)
+        spread_down_tree(schedule, data, call->root);
+    else if (algorithm == TUNED_LINEAR)
+        spread_directly(schedule, data, call->root);
+    else
+        bcast_in_parts(schedule, data, call->root, algorithm);
 }
 
 void tuned_gather_directly(ompi_schedule_t *schedule, const ompi_blocks_t *blocks)
@@ -125,7 +192,10 @@ void tuned_scatter_directly(ompi_schedule_t *schedule, const ompi_blocks_t *bloc
 
 static bool goes_by_tree(const ompi_schedule_t *schedule, const ompi_coll_t *call, size_t block)
 {
-    return !call->varied && schedule->team.size > tuned_config.few_ranks && block && block <= tuned_config.short_block;
+    if (call->varied || !block)
+        return false;
+    return tuned_forced(call) ? tuned_forced(call) == TUNED_TREE
+                              : schedule->team.size > tuned_config.few_ranks && block <= tuned_config.short_block;
 }
 
 static packed_t subtree(ompi_schedule_t *schedule, node_t node, size_t block)

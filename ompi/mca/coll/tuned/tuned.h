@@ -5,21 +5,36 @@
 #include "ompi/mca/coll/coll.h"
 
 typedef struct {
-    size_t short_block, long_vector, long_bcast;
+    size_t short_block, long_vector, long_bcast, segment;
     int few_ranks, window;
 } tuned_config_t;
 extern tuned_config_t tuned_config;
 
+/* Each collective has those that make sense for it. */
+typedef enum {
+    TUNED_BY_SIZE,
+    TUNED_LINEAR,   /* straight to each peer, all at once */
+    TUNED_WINDOW,   /* the same, a window of peers at a time */
+    TUNED_TREE,     /* binomial */
+    TUNED_DOUBLING, /* logarithmic rounds in which every rank takes part */
+    TUNED_HALVING,  /* the same, with the data shared out */
+    TUNED_RING,     /* one round for each other rank */
+    TUNED_CHAIN,
+} tuned_algorithm_t;
+
+tuned_algorithm_t tuned_forced(const ompi_coll_t *call);
+
 typedef void tuned_planner_t(ompi_schedule_t *schedule, const ompi_coll_t *call);
 tuned_planner_t tuned_barrier, tuned_bcast, tuned_gather, tuned_scatter; /* rooted.c */
 tuned_planner_t tuned_allgather, tuned_alltoall;                         /* exchange.c */
-tuned_planner_t tuned_reduce, tuned_reduce_scatter, tuned_scan;          /* reduce.c */
+tuned_planner_t tuned_reduce, tuned_reduce_scatter;                      /* reduce.c */
+tuned_planner_t tuned_scan;                                              /* scan.c */
 tuned_planner_t tuned_inter;                                             /* inter.c */
 
 /* These go straight to each peer and skip empty blocks. They also serve a team that this rank is not in. */
 void tuned_gather_directly(ompi_schedule_t *schedule, const ompi_blocks_t *blocks);
 void tuned_scatter_directly(ompi_schedule_t *schedule, const ompi_blocks_t *blocks);
-void tuned_exchange_directly(ompi_schedule_t *schedule, const ompi_coll_t *call);
+void tuned_exchange_directly(ompi_schedule_t *schedule, const ompi_coll_t *call, int window);
 
 /* Of a reduce-scatter: a rank's items, and those of the ranks before it. */
 int64_t tuned_share(const ompi_coll_t *call, int rank);
