@@ -1,5 +1,8 @@
 /* Random collectives, in every form, against what each rank can work out alone. */
 #include "harness.h"
+#include "widths.h"
+
+#include <unistd.h>
 
 #define WORLD MPI_COMM_WORLD
 #define WORD MPI_UINT32_T
@@ -10,7 +13,9 @@
 enum { MOST = 40000, RANKS_MAX = 16 };
 
 static uint32_t *out, *in;
-static int round_number, count, root, counts[RANKS_MAX], starts[RANKS_MAX];
+static int round_number, count, root;
+static count_t counts[RANKS_MAX];
+static displ_t starts[RANKS_MAX];
 static bool in_place;
 static MPI_Op op, composition;
 
@@ -34,7 +39,7 @@ static MPI_Op op, composition;
             MPI_Request_free(&request);                                                                                \
     } while (0)
 
-static uint32_t value(int of_rank, int index)
+static uint32_t value(int of_rank, long index)
 {
     return ((uint32_t)of_rank * 7919U + (uint32_t)index + (uint32_t)round_number * 104729U) * 2654435761U;
 }
@@ -45,7 +50,7 @@ static uint32_t compose(uint32_t a, uint32_t b)
     return ((a >> 16 | 1) * (b >> 16 | 1)) << 16 | (((a >> 16 | 1) * (b & 0xffff) + a) & 0xffff);
 }
 
-static void compose_all(void *left, void *right, int *length, MPI_Datatype *type)
+static void compose_all(void *left, void *right, count_t *length, MPI_Datatype *type)
 {
     CHECK(*type == WORD);
     for (int i = 0; i < *length; i++)
@@ -62,7 +67,7 @@ static void check_reduced(int first_index, int length, int ranks)
     }
 }
 
-static void check_block(int at, int length, int from, int first_index)
+static void check_block(long at, long length, int from, long first_index)
 {
     for (int i = 0; i < length; i++)
         CHECK_EQUAL(in[at + i], value(from, first_index + i));
@@ -135,7 +140,8 @@ static void alltoall(void)
 
 static void alltoallv(void)
 {
-    int own_counts[RANKS_MAX], own_starts[RANKS_MAX];
+    count_t own_counts[RANKS_MAX];
+    displ_t own_starts[RANKS_MAX];
     for (int from = 0; from < size; from++) {
         own_counts[from] = counts[rank];
         own_starts[from] = from * count;
@@ -143,6 +149,34 @@ static void alltoallv(void)
     ANY_FORM(Alltoallv, Ialltoallv, out, counts, starts, WORD, in, own_counts, own_starts, WORD, WORLD);
     for (int from = 0; from < size; from++)
         check_block(from * count, counts[rank], from, starts[rank]);
+}
+
+static void alltoallw(void)
+{
+    count_t own_counts[RANKS_MAX];
+    displ_t out_bytes[RANKS_MAX], in_bytes[RANKS_MAX];
+    MPI_Datatype types[RANKS_MAX];
+    for (int from = 0; from < size; from++) {
+        own_counts[from] = counts[rank];
+        out_bytes[from] = starts[from] * (displ_t)sizeof *out;
+        in_bytes[from] = (displ_t)sizeof *in * from * count;
+        types[from] = WORD;
+    }
+    ANY_FORM(Alltoallw, Ialltoallw, out, counts, out_bytes, types, in, own_counts, in_bytes, types, WORLD);
+    for (int from = 0; from < size; from++)
+        check_block(from * count, counts[rank], from, starts[rank]);
+}
+
+/* All ranks of a test are on one machine, and so have one clock. */
+static void barrier(void)
+{
+    if (rank == root)
+        usleep(1000);
+    double entered = MPI_Wtime();
+    ANY_FORM(Barrier, Ibarrier, WORLD);
+    double left = MPI_Wtime();
+    MPI_Bcast(&entered, 1, MPI_DOUBLE, root, WORLD);
+    CHECK(left >= entered);
 }
 
 static void reduce(void)
@@ -184,23 +218,12 @@ static void exscan(void)
     check_reduced(0, rank ? count : 0, rank);
 }
 
-TEST(follow_the_model, .ranks = "1 2 3 4 7", .settings = EVERY_ALGORITHM)
+static void try_every_kind(void)
 {
-    static void (*const kinds[])(void) = {bcast,
-                                          gather,
-                                          gatherv,
-                                          scatter,
-                                          scatterv,
-                                          allgather,
-                                          allgatherv,
-                                          alltoall,
-                                          alltoallv,
-                                          reduce,
-                                          allreduce,
-                                          reduce_scatter,
-                                          reduce_scatter_block,
-                                          scan,
-                                          exscan};
+    static void (*const kinds[])(void) = {bcast,     gather,     gatherv,   scatter,        scatterv,
+                                          allgather, allgatherv, alltoall,  alltoallv,      alltoallw,
+                                          barrier,   reduce,     allreduce, reduce_scatter, reduce_scatter_block,
+                                          scan,      exscan};
     enum { KINDS = sizeof kinds / sizeof *kinds };
     out = scratch((size_t)size * MOST, sizeof *out);
     in = scratch((size_t)size * MOST + 1, sizeof *in);
@@ -223,23 +246,78 @@ TEST(follow_the_model, .ranks = "1 2 3 4 7", .settings = EVERY_ALGORITHM)
     MPI_Op_free(&composition);
 }
 
-TEST(a_sum_has_the_same_bits_by_every_algorithm, .ranks = "3 6", .settings = "coll_sm_threshold=0")
+TEST(follow_the_model, .ranks = "1 2 3 4 7", .settings = EVERY_ALGORITHM)
+{
+    try_every_kind();
+}
+
+/* The sum as the manual defines it: of the first ranks two by two, and then of neighbours. */
+static double sum_by_tree(double *terms, int length)
+{
+    int leaves = 1;
+    while (2 * leaves <= length)
+        leaves *= 2;
+    for (int leaf = 0, at = 0; leaf < leaves; leaf++) {
+        terms[leaf] = terms[at++];
+        if (leaf < length - leaves)
+            terms[leaf] += terms[at++];
+    }
+    for (; leaves > 1; leaves /= 2)
+        for (int i = 0; i < leaves; i += 2)
+            terms[i / 2] = terms[i] + terms[i + 1];
+    return terms[0];
+}
+
+static double term(int of_rank, int trial)
+{
+    return 1.0 / (3 + of_rank + trial) * ((of_rank + trial) % 3 ? -1e9 : 1.3e9);
+}
+
+/* `hosts` gives each rank's; the hosts' sums are added in the order of their first ranks. */
+static void check_sums(const int *hosts)
 {
     enum { LONG = 20000 };
-    double *mine = scratch(LONG, sizeof(double)), *sums = scratch(LONG, sizeof(double)), first;
-    for (int trial = 0; trial < 8; trial++) {
-        for (int i = 0; i < LONG; i++)
-            mine[i] = 1.0 / (3 + rank + trial) * (rank % 2 ? -1e9 : 1);
-        MPI_Allreduce(mine, &first, 1, MPI_DOUBLE, MPI_SUM, WORLD);
-        for (int length = 1; length <= LONG; length *= 11) {
-            MPI_Request request;
-            MPI_Allreduce(mine, sums, length, MPI_DOUBLE, MPI_SUM, WORLD);
-            CHECK(sums[0] == first && sums[length - 1] == first);
-            MPI_Iallreduce(mine, sums, length, MPI_DOUBLE, MPI_SUM, WORLD, &request);
-            MPI_Wait(&request, MPI_STATUS_IGNORE);
-            CHECK(sums[0] == first && sums[length - 1] == first);
+    double *mine = scratch(LONG, sizeof(double)), *sums = scratch(LONG, sizeof(double));
+    for (int trial = 0, length = 1; trial<15; trial++, length = length * 11> LONG ? 1 : length * 11) {
+        double partial[RANKS_MAX], terms[RANKS_MAX];
+        int host_count = 0;
+        for (int host = 0; host < size; host++) {
+            int members = 0;
+            for (int r = 0; r < size; r++)
+                if (hosts[r] == host)
+                    terms[members++] = term(r, trial);
+            if (members)
+                partial[host_count++] = sum_by_tree(terms, members);
         }
+        double wanted = sum_by_tree(partial, host_count);
+        for (int i = 0; i < LONG; i++)
+            mine[i] = term(rank, trial);
+        ANY_FORM(Allreduce, Iallreduce, mine, sums, length, MPI_DOUBLE, MPI_SUM, WORLD);
+        CHECK(sums[0] == wanted && sums[length - 1] == wanted);
+        sums[0] = sums[length - 1] = 0;
+        ANY_FORM(Reduce, Ireduce, mine, sums, length, MPI_DOUBLE, MPI_SUM, trial % size, WORLD);
+        CHECK(rank != trial % size || (sums[0] == wanted && sums[length - 1] == wanted));
     }
+}
+
+/* commands/networks.py runs this on several hosts, and with each algorithm forced. */
+TEST(hosts_are_summed_first, .ranks = "6", .btls = "sm", .settings = "coll_sm_threshold=0")
+{
+    MPI_Comm host;
+    int first = rank, hosts[RANKS_MAX];
+    const char *selection = getenv("OMPI_MCA_coll");
+    MPI_Comm_split_type(WORLD, MPI_COMM_TYPE_SHARED, 0, MPI_INFO_NULL, &host);
+    MPI_Bcast(&first, 1, MPI_INT, 0, host);
+    MPI_Comm_free(&host);
+    first = selection && !strcmp(selection, "tuned") ? 0 : first;
+    MPI_Allgather(&first, 1, MPI_INT, hosts, 1, MPI_INT, WORLD);
+    check_sums(hosts);
+    try_every_kind();
+}
+
+TEST(a_sum_has_the_same_bits_by_every_algorithm, .ranks = "3 6", .settings = "coll_sm_threshold=0")
+{
+    check_sums((int[RANKS_MAX]){0});
 }
 
 TEST(kernels_agree_with_plain_loops, .ranks = "1", .btls = "self",

@@ -1,4 +1,5 @@
 #include "harness.h"
+#include "widths.h"
 
 #include <limits.h>
 #include <sched.h>
@@ -72,7 +73,8 @@ static int item(int owner, int block, int index)
 static void check_collective(MPI_Comm comm, const neighbours_t *near, int kind, int form)
 {
     int me, out[DEGREE_MAX * BLOCK], in[DEGREE_MAX * BLOCK];
-    int sendcounts[DEGREE_MAX], recvcounts[DEGREE_MAX], sdispls[DEGREE_MAX], rdispls[DEGREE_MAX];
+    count_t sendcounts[DEGREE_MAX], recvcounts[DEGREE_MAX];
+    displ_t sdispls[DEGREE_MAX], rdispls[DEGREE_MAX];
     MPI_Aint sbytes[DEGREE_MAX], rbytes[DEGREE_MAX];
     MPI_Datatype types[DEGREE_MAX];
     bool varied = kind == 1 || kind > 2;
@@ -84,8 +86,8 @@ static void check_collective(MPI_Comm comm, const neighbours_t *near, int kind, 
     for (int i = 0; i < DEGREE_MAX; i++) {
         sendcounts[i] = me % 3;
         recvcounts[i] = !varied ? BLOCK : i < near->indegree && near->sources[i] >= 0 ? near->sources[i] % 3 : 1;
-        sbytes[i] = (sdispls[i] = i * BLOCK) * (MPI_Aint)sizeof(int);
-        rbytes[i] = (rdispls[i] = (varied ? DEGREE_MAX - 1 - i : i) * BLOCK) * (MPI_Aint)sizeof(int);
+        sbytes[i] = (sdispls[i] = (displ_t)i * BLOCK) * (MPI_Aint)sizeof(int);
+        rbytes[i] = (rdispls[i] = (displ_t)(varied ? DEGREE_MAX - 1 - i : i) * BLOCK) * (MPI_Aint)sizeof(int);
         types[i] = MPI_INT;
     }
     const int *from = near->outdegree ? out : NULL;
