@@ -2,7 +2,7 @@
 import re
 
 from hosts import need, on_hosts, under_slurm
-from support import ROOT, description
+from support import ROOT
 
 TCP = "mpirun --mca btl self,tcp"
 FIRST_PORT = 20000
@@ -113,7 +113,8 @@ def forced(opaline):
     counts = {"barrier": 6, "bcast": 9, "gather": 3, "scatter": 3, "allgather": 7, "allgatherv": 6, "alltoall": 5,
               "alltoallv": 2, "reduce": 7, "allreduce": 6, "reduce_scatter": 4, "reduce_scatter_block": 4, "scan": 2,
               "exscan": 2}
-    assert set(counts) == set(re.findall(r"coll_tuned_(\w+)_algorithm:", description(opaline.prefix)))
+    described = opaline.run("ompi_info --all --parsable").expect(0).out
+    assert set(counts) == set(re.findall(r"coll_tuned_(\w+)_algorithm:", described))
     return ["--mca coll_tuned_bcast_algorithm_segmentsize 10000 " +
             " ".join(f"--mca coll_tuned_{call}_algorithm {(n - 1) % count + 1}" for call, count in counts.items())
             for n in range(1, max(counts.values()) + 1)]
