@@ -306,7 +306,11 @@ TEST(hosts_are_summed_first, .ranks = "6", .btls = "sm", .settings = "coll_sm_th
     MPI_Comm host;
     int first = rank, hosts[RANKS_MAX];
     const char *selection = getenv("OMPI_MCA_coll");
-    MPI_Comm_split_type(WORLD, MPI_COMM_TYPE_SHARED, 0, MPI_INFO_NULL, &host);
+    const char *slurm_node = getenv("SLURM_NODEID"); /* the nodes of a test's Slurm have one host name */
+    if (slurm_node)
+        MPI_Comm_split(WORLD, atoi(slurm_node), 0, &host);
+    else
+        MPI_Comm_split_type(WORLD, MPI_COMM_TYPE_SHARED, 0, MPI_INFO_NULL, &host);
     MPI_Bcast(&first, 1, MPI_INT, 0, host);
     MPI_Comm_free(&host);
     first = selection && !strcmp(selection, "tuned") ? 0 : first;

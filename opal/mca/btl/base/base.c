@@ -17,7 +17,11 @@ static const mca_component_t *transports[MCA_SELECTED_MAX];
 static size_t transport_count;
 static char declined[OPAL_MESSAGE_MAX / 2]; /* why the last transport to decline did so */
 
-/* A process's card is its node, then for each transport a hash of the name, a length and that many bytes. */
+/*
+ * A process's card is its node, then for each transport a hash of the name, a length and that many bytes. A transport
+ * that declined leaves its reason instead, under this word, for peers that then cannot reach the process.
+ */
+enum { REASON = 0 };
 static char own_card[sizeof(uint64_t) * (1 + 2 * MCA_SELECTED_MAX) + (size_t)MCA_SELECTED_MAX * OPAL_BTL_CARD_MAX];
 
 typedef struct {
@@ -45,10 +49,13 @@ static const opal_btl_t *choose_transport(opal_proc_t *proc, const char *card, s
     for (size_t i = 0; i < transport_count; i++) {
         const opal_btl_t *btl = transports[i]->ops;
         for (size_t at = 8, part; at + 16 <= length && (part = get_word(card + at + 8)) <= length - at - 16;
-             at += 16 + part)
-            if (get_word(card + at) == opal_hash_string(transports[i]->name) &&
-                btl->reach(proc, get_word(card) == opal_self.node, card + at + 16, part))
+             at += 16 + part) {
+            if (get_word(card + at) == REASON)
+                opal_record_error("%.*s", (int)part, card + at + 16);
+            else if (get_word(card + at) == opal_hash_string(transports[i]->name) &&
+                     btl->reach(proc, get_word(card) == opal_self.node, card + at + 16, part))
                 return btl;
+        }
     }
     return NULL;
 }
@@ -158,12 +165,14 @@ int opal_btl_start(const void **card, size_t *length)
     put_word(own_card, opal_self.node);
     for (size_t i = 0; i < count; i++) {
         size_t part = 0;
-        if (((const opal_btl_t *)selected[i]->ops)->start(own_card + at + 16, &part) != OPAL_SUCCESS) {
+        bool started = ((const opal_btl_t *)selected[i]->ops)->start(own_card + at + 16, &part) == OPAL_SUCCESS;
+        if (started) {
+            transports[transport_count++] = selected[i];
+        } else {
             opal_copy_string(declined, sizeof declined, opal_last_error());
-            continue;
+            part = opal_copy_string(own_card + at + 16, OPAL_BTL_CARD_MAX, declined);
         }
-        transports[transport_count++] = selected[i];
-        put_word(own_card + at, opal_hash_string(selected[i]->name));
+        put_word(own_card + at, started ? opal_hash_string(selected[i]->name) : REASON);
         put_word(own_card + at + 8, part);
         at += 16 + part;
     }
