@@ -26,6 +26,9 @@ typedef struct {
     char *heap;
     _Atomic size_t heap_top; /* the end of the highest page that a block has ever had */
     _Atomic(char *) *heaps;  /* each PE's, once it is mapped here */
+    char *globals;
+    size_t globals_size;
+    _Atomic(char *) *globals_of; /* each PE's, once mapped; the store releases that of its heap */
 
     int thread_level;    /* the highest that any PE has asked for */
     uint64_t generation; /* counts the library's lives */

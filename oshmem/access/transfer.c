@@ -39,36 +39,32 @@ static OPAL_NOINLINE void get_anywhere(void *dest, const void *source, size_t ne
         oshmem_check(opal_rma_get(oshmem_target(place.region, pe), place.offset, dest, bytes, wait), call);
 }
 
-/* As oshmem_direct_heap, for a whole transfer that has nothing wrong with it. */
-static OPAL_ALWAYS_INLINE char *direct_heap(const void *remote, const void *local, size_t nelems, size_t *bytes, int pe,
-                                            const oshmem_call_t *call, shmem_ctx_t ctx)
+/* As oshmem_direct, for a transfer that has nothing wrong with it. */
+static OPAL_ALWAYS_INLINE char *direct(const void *remote, const void *local, size_t nelems, size_t bytes, int world_pe)
 {
-    if (OPAL_UNLIKELY(__builtin_mul_overflow(nelems, (size_t)call->size, bytes) || !local ||
-                      !oshmem_in_heap(remote, *bytes)))
-        return NULL;
-    pe = oshmem_world_pe_quickly(pe, ctx);
-    return OPAL_LIKELY(pe >= 0) ? atomic_load_explicit(&oshmem.heaps[pe], memory_order_relaxed) : NULL;
+    return OPAL_LIKELY(nelems <= SIZE_MAX / (UINT8_MAX + 1) && local) ? oshmem_direct(remote, bytes, world_pe) : NULL;
 }
 
 static OPAL_ALWAYS_INLINE opal_rma_target_t *put(void *dest, const void *source, size_t nelems, int pe,
                                                  const oshmem_call_t *call, shmem_ctx_t ctx, bool wait)
 {
-    size_t bytes;
-    char *heap = direct_heap(dest, source, nelems, &bytes, pe, call, ctx);
-    if (OPAL_UNLIKELY(!heap))
+    int world_pe = oshmem_world_pe_quickly(pe, ctx);
+    size_t bytes = nelems * call->size;
+    char *mapped = direct(dest, source, nelems, bytes, world_pe);
+    if (OPAL_UNLIKELY(!mapped))
         return put_anywhere(dest, source, nelems, pe, call, ctx, wait);
-    opal_rma_copy(heap + oshmem_heap_offset(dest), source, bytes);
-    oshmem_nudge(heap);
+    opal_rma_copy(mapped, source, bytes);
+    oshmem_nudge_pe(world_pe);
     return NULL;
 }
 
 static OPAL_ALWAYS_INLINE void get(void *dest, const void *source, size_t nelems, int pe, const oshmem_call_t *call,
                                    shmem_ctx_t ctx, bool wait)
 {
-    size_t bytes;
-    const char *heap = direct_heap(source, dest, nelems, &bytes, pe, call, ctx);
-    if (OPAL_LIKELY(heap))
-        opal_rma_copy(dest, heap + oshmem_heap_offset(source), bytes);
+    size_t bytes = nelems * call->size;
+    const char *mapped = direct(source, dest, nelems, bytes, oshmem_world_pe_quickly(pe, ctx));
+    if (OPAL_LIKELY(mapped))
+        opal_rma_copy(dest, mapped, bytes);
     else
         get_anywhere(dest, source, nelems, pe, call, ctx, wait);
 }

@@ -10,6 +10,7 @@
 #define GRAIN OPAL_SEGMENT_GRAIN /* one lies below the heap, for the bell, and one above, for an element at its top */
 #define ALIGNMENT_MAX (1024 * OPAL_MIB)
 #define FIRST_PINNED OPAL_MIB
+#define MAPPED_AT_START 8 /* so few PEs cost the start little, and then no access has to wait for a mapping */
 
 /* What each PE tells all others at the start. */
 typedef struct {
@@ -29,11 +30,6 @@ typedef struct exposure {
     opal_rma_target_t targets[];
 } exposure_t;
 
-typedef struct {
-    char *globals;
-    atomic_bool tried; /* to map it; the release publishes `globals` and the heap */
-} peer_t;
-
 static pthread_mutex_t mutex = PTHREAD_MUTEX_INITIALIZER;
 static struct {
     int count;
@@ -41,7 +37,7 @@ static struct {
     opal_ticket_t ticket;
     bool pinning;
     card_t *cards;
-    peer_t *peers;
+    atomic_bool *tried; /* to map each PE */
     _Atomic(exposure_t *) exposures[OSHMEM_REGIONS];
 } regions;
 
@@ -107,14 +103,49 @@ bool oshmem_shares_node(int pe)
     return card == own || (card->node == own->node && card->heap.size && own->heap.size);
 }
 
+bool oshmem_runs_same_program(int pe)
+{
+    return regions.cards[pe].program == oshmem_image.identity;
+}
+
+/* A PE that cannot be mapped is still reached, more slowly. */
+static OPAL_COLD void map_peer(int pe)
+{
+    static bool told;
+    const card_t *card = &regions.cards[pe];
+    pthread_mutex_lock(&mutex);
+    if (!regions.tried[pe] && oshmem_shares_node(pe)) {
+        char *heap = opal_segment_map(&card->heap, 0, heap_span());
+        if (heap) {
+            set_dumped(heap, heap_span(), false);
+            oshmem.heaps[pe] = heap + GRAIN;
+        } else if (!told) {
+            opal_notice("PE %d reaches PE %d by messages, and shmem_ptr gives NULL: %s, or lower SHMEM_SYMMETRIC_SIZE",
+                        oshmem.my_pe, pe, opal_last_error());
+            told = true;
+        }
+        bool has_globals = heap && card->globals.size && oshmem_runs_same_program(pe);
+        char *globals = has_globals ? opal_segment_map(&card->globals, 0, card->globals.size) : NULL;
+        if (globals) {
+            set_dumped(globals, card->globals.size, false);
+            oshmem.globals_of[pe] = globals + oshmem_image.page_offset;
+        }
+    }
+    atomic_store_explicit(&regions.tried[pe], true, memory_order_release);
+    pthread_mutex_unlock(&mutex);
+}
+
 size_t oshmem_regions_start(size_t heap_size, const oshmem_call_t *call)
 {
     regions.count = oshmem_world()->size;
     regions.heap_size = OPAL_ROUND_UP(heap_size, GRAIN);
-    regions.peers = opal_alloc((size_t)regions.count, sizeof *regions.peers);
+    regions.tried = opal_alloc((size_t)regions.count, sizeof *regions.tried);
+    oshmem.globals_of = opal_alloc((size_t)regions.count, sizeof *oshmem.globals_of);
     oshmem.heaps = opal_alloc((size_t)regions.count, sizeof *oshmem.heaps);
     oshmem.heaps[oshmem.my_pe] = oshmem.heap = create_heap(call);
-    regions.peers[oshmem.my_pe] = (peer_t){oshmem_image.globals.base, true};
+    oshmem.globals_of[oshmem.my_pe] = oshmem.globals = oshmem_image.globals.base;
+    oshmem.globals_size = oshmem_image.globals.size;
+    regions.tried[oshmem.my_pe] = true;
 
     bool sharing = opal_btl_shares_memory(), all_here = sharing && opal_self.node_size == regions.count;
     regions.exposures[OSHMEM_HEAP] = expose(oshmem.heap, regions.heap_size, true);
@@ -133,6 +164,8 @@ size_t oshmem_regions_start(size_t heap_size, const oshmem_call_t *call)
         regions.pinning |= regions.cards[pe].has_nic;
         for (int region = 0; region < OSHMEM_REGIONS; region++)
             aim(regions.exposures[region], pe, regions.cards[pe].keys[region]);
+        if (opal_self.node_size <= MAPPED_AT_START && oshmem_shares_node(pe))
+            map_peer(pe);
     }
     if (oshmem.debugging)
         opal_notice("PE %d of %d: a heap of %zu bytes at %p; %zu bytes of global variables at %p, %s", oshmem.my_pe,
@@ -172,7 +205,7 @@ void oshmem_regions_discard(OPAL_UNUSED size_t offset, OPAL_UNUSED size_t size)
 
 void oshmem_regions_stop(void)
 {
-    oshmem.heap_top = 0;
+    oshmem.heap_top = oshmem.globals_size = 0;
     for (int region = 0; region < OSHMEM_REGIONS; region++) {
         for (exposure_t *exposure = regions.exposures[region], *earlier; exposure; exposure = earlier) {
             earlier = exposure->earlier;
@@ -183,61 +216,28 @@ void oshmem_regions_stop(void)
     for (int pe = 0; pe < regions.count; pe++) {
         if (oshmem.heaps[pe])
             munmap(oshmem.heaps[pe] - GRAIN, heap_span());
-        if (regions.peers[pe].globals && pe != oshmem.my_pe)
-            munmap(regions.peers[pe].globals - oshmem_image.page_offset, regions.cards[pe].globals.size);
+        if (oshmem.globals_of[pe] && pe != oshmem.my_pe)
+            munmap(oshmem.globals_of[pe] - oshmem_image.page_offset, regions.cards[pe].globals.size);
     }
     opal_segment_close(&regions.ticket);
     free(oshmem.heaps);
-    free(regions.peers);
+    free(oshmem.globals_of);
+    free(regions.tried);
     free(regions.cards);
     memset(&regions, 0, sizeof regions);
 }
 
-static bool runs_same_program(int pe)
-{
-    return regions.cards[pe].program == oshmem_image.identity;
-}
-
-/* A PE that cannot be mapped is still reached, more slowly. */
-static OPAL_COLD void map_peer(int pe)
-{
-    static bool told;
-    const card_t *card = &regions.cards[pe];
-    peer_t *peer = &regions.peers[pe];
-    pthread_mutex_lock(&mutex);
-    if (!peer->tried && oshmem_shares_node(pe)) {
-        char *heap = opal_segment_map(&card->heap, 0, heap_span());
-        if (heap) {
-            set_dumped(heap, heap_span(), false);
-            oshmem.heaps[pe] = heap + GRAIN;
-        } else if (!told) {
-            opal_notice("PE %d reaches PE %d by messages, and shmem_ptr gives NULL: %s, or lower SHMEM_SYMMETRIC_SIZE",
-                        oshmem.my_pe, pe, opal_last_error());
-            told = true;
-        }
-        bool has_globals = heap && card->globals.size && runs_same_program(pe);
-        char *globals = has_globals ? opal_segment_map(&card->globals, 0, card->globals.size) : NULL;
-        if (globals) {
-            set_dumped(globals, card->globals.size, false);
-            peer->globals = globals + oshmem_image.page_offset;
-        }
-    }
-    atomic_store_explicit(&peer->tried, true, memory_order_release);
-    pthread_mutex_unlock(&mutex);
-}
-
 char *oshmem_mapped(oshmem_place_t place, int pe, const oshmem_call_t *call)
 {
-    const peer_t *peer = &regions.peers[pe];
-    if (OPAL_UNLIKELY(!atomic_load_explicit(&peer->tried, memory_order_acquire)))
+    if (OPAL_UNLIKELY(!atomic_load_explicit(&regions.tried[pe], memory_order_acquire)))
         map_peer(pe);
     char *base = place.region == OSHMEM_HEAP      ? atomic_load_explicit(&oshmem.heaps[pe], memory_order_relaxed)
-                 : place.region == OSHMEM_GLOBALS ? peer->globals
+                 : place.region == OSHMEM_GLOBALS ? oshmem.globals_of[pe]
                  : pe == oshmem.my_pe             ? oshmem_image.whole.base
                                                   : NULL;
     if (base)
         return base + place.offset;
-    if (place.region != OSHMEM_HEAP && !runs_same_program(pe))
+    if (place.region != OSHMEM_HEAP && !oshmem_runs_same_program(pe))
         oshmem_fail(call, "PE %d runs another executable, so global variables are not symmetric with it; use the heap",
                     pe);
     return NULL;
@@ -254,65 +254,4 @@ void oshmem_check_faults(const oshmem_call_t *call)
         for (int region = 0; region < OSHMEM_REGIONS; region++)
             if (pe != oshmem.my_pe && opal_rma_fault(oshmem_target((oshmem_region_t)region, pe)) != OPAL_RMA_SOUND)
                 oshmem_fail(call, "an access to PE %d failed: %s", pe, opal_last_error());
-}
-
-static bool find(const void *address, size_t bytes, bool writing, oshmem_place_t *place)
-{
-    if (oshmem_span_holds(oshmem_image.globals, address, bytes))
-        *place = (oshmem_place_t){OSHMEM_GLOBALS, (size_t)((const char *)address - oshmem_image.globals.base)};
-    else if (oshmem_in_heap(address, bytes))
-        *place = (oshmem_place_t){OSHMEM_HEAP, oshmem_heap_offset(address)};
-    else if (oshmem_image_holds(address, bytes, writing))
-        *place = (oshmem_place_t){OSHMEM_IMAGE, (size_t)((const char *)address - oshmem_image.whole.base)};
-    else
-        return false;
-    return true;
-}
-
-static OPAL_COLD _Noreturn void explain(const void *address, size_t bytes, const char *what, const oshmem_call_t *call)
-{
-    oshmem_place_t place;
-    if (find(address, bytes, false, &place))
-        oshmem_fail(call, "%s (%p) is a constant, and cannot be written", what, address);
-    if (find(address, 1, false, &place))
-        oshmem_fail(call, "the %zu bytes at %s (%p) are not all symmetric: they run past the end of the %s", bytes,
-                    what, address, place.region == OSHMEM_HEAP ? "heap's blocks" : "program's variables");
-    oshmem_fail(call,
-                "%s (%p) is not a symmetric address; it must come from shmem_malloc, or be a global or static "
-                "variable of the executable",
-                what, address);
-}
-
-oshmem_place_t oshmem_locate_slowly(const void *address, size_t bytes, bool writing, const char *what,
-                                    const oshmem_call_t *call)
-{
-    oshmem_place_t place;
-    oshmem_started(call);
-    if (OPAL_UNLIKELY(!find(address, bytes, writing, &place)))
-        explain(address, bytes, what, call);
-    return place;
-}
-
-int oshmem_pe_accessible(int pe, const oshmem_call_t *call)
-{
-    return pe < oshmem_started(call)->n_pes && pe >= 0 && runs_same_program(pe);
-}
-
-static bool is_accessible(const void *address, int pe, oshmem_place_t *place)
-{
-    return find(address, 1, false, place) && (place->region == OSHMEM_HEAP || runs_same_program(pe));
-}
-
-int oshmem_addr_accessible(const void *address, int pe, const oshmem_call_t *call)
-{
-    return pe < oshmem_started(call)->n_pes && pe >= 0 && is_accessible(address, pe, &(oshmem_place_t){0});
-}
-
-void *oshmem_team_ptr(shmem_team_t team, const void *address, int pe, const oshmem_call_t *call)
-{
-    oshmem_place_t place;
-    if (team == SHMEM_TEAM_INVALID)
-        return NULL;
-    pe = oshmem_team_member(team, pe, call);
-    return is_accessible(address, pe, &place) ? oshmem_mapped(place, pe, call) : NULL;
 }

@@ -1,6 +1,6 @@
 /*
- * Symmetric memory, and the way to another PE's. A PE of this node is mapped at first use; whatever is not mapped is
- * reached through opal/rma.
+ * Symmetric memory, and the way to another PE's. A PE of this node is mapped by its first use; whatever is not mapped
+ * is reached through opal/rma.
  */
 #ifndef OSHMEM_MEMORY_REGIONS_H
 #define OSHMEM_MEMORY_REGIONS_H
@@ -39,6 +39,8 @@ size_t oshmem_heap_alignment(void);
 
 /* Whether the PE's heap can be mapped here. */
 bool oshmem_shares_node(int pe);
+/* Whether its global variables are symmetric with this PE's. */
+bool oshmem_runs_same_program(int pe);
 
 static OPAL_ALWAYS_INLINE size_t oshmem_heap_offset(const void *address)
 {
@@ -51,6 +53,17 @@ static OPAL_ALWAYS_INLINE bool oshmem_in_heap(const void *address, size_t bytes)
     return offset < top && bytes <= top - offset;
 }
 
+static OPAL_ALWAYS_INLINE size_t oshmem_globals_offset(const void *address)
+{
+    return (uintptr_t)address - (uintptr_t)oshmem.globals;
+}
+
+static OPAL_ALWAYS_INLINE bool oshmem_in_globals(const void *address, size_t bytes)
+{
+    size_t offset = oshmem_globals_offset(address);
+    return offset < oshmem.globals_size && bytes <= oshmem.globals_size - offset;
+}
+
 /* Ends the job unless the bytes are symmetric. `what` is the parameter's name. */
 oshmem_place_t oshmem_locate_slowly(const void *address, size_t bytes, bool writing, const char *what,
                                     const oshmem_call_t *call);
@@ -60,6 +73,8 @@ static OPAL_ALWAYS_INLINE oshmem_place_t oshmem_locate(const void *address, size
 {
     if (OPAL_LIKELY(oshmem_in_heap(address, bytes)))
         return (oshmem_place_t){OSHMEM_HEAP, oshmem_heap_offset(address)};
+    if (OPAL_LIKELY(oshmem_in_globals(address, bytes)))
+        return (oshmem_place_t){OSHMEM_GLOBALS, oshmem_globals_offset(address)};
     return oshmem_locate_slowly(address, bytes, writing, what, call);
 }
 
@@ -76,6 +91,20 @@ static OPAL_ALWAYS_INLINE char *oshmem_direct_heap(const void *address, int pe, 
         return NULL;
     pe = oshmem_world_pe_quickly(pe, ctx);
     return OPAL_LIKELY(pe >= 0) ? atomic_load_explicit(&oshmem.heaps[pe], memory_order_relaxed) : NULL;
+}
+
+/* The same for any bytes that are mapped: where they are on a PE of the world, which may be -1; or else NULL. */
+static OPAL_ALWAYS_INLINE char *oshmem_direct(const void *address, size_t bytes, int pe)
+{
+    char *base;
+    if (OPAL_UNLIKELY(pe < 0))
+        return NULL;
+    if (oshmem_in_heap(address, bytes) && (base = atomic_load_explicit(&oshmem.heaps[pe], memory_order_relaxed)))
+        return base + oshmem_heap_offset(address);
+    if (oshmem_in_globals(address, bytes) &&
+        (base = atomic_load_explicit(&oshmem.globals_of[pe], memory_order_acquire)))
+        return base + oshmem_globals_offset(address);
+    return NULL;
 }
 
 /* A PE that sleeps until its memory changes listens on the bell below its heap. */

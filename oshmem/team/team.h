@@ -77,7 +77,7 @@ static inline bool oshmem_context_exists(shmem_ctx_t ctx, const oshmem_call_t *c
 /* The number in the world of a context's PE; or -1, and then oshmem_world_pe knows more. */
 static OPAL_ALWAYS_INLINE int oshmem_world_pe_quickly(int pe, shmem_ctx_t ctx)
 {
-    if (ctx == SHMEM_CTX_DEFAULT)
+    if (OPAL_LIKELY(ctx == SHMEM_CTX_DEFAULT))
         return OPAL_LIKELY((unsigned)pe < (unsigned)oshmem.n_pes) ? pe : -1;
     if (OPAL_UNLIKELY((uintptr_t)ctx >= OSHMEM_CONTEXTS_MAX))
         return -1;

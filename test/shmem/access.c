@@ -295,7 +295,7 @@ SHMEM_TEST(tests_of_arrays_match_a_model, .ranks = "1", .btls = "sm")
     CHECK(shmem_test(&high, SHMEM_CMP_GT, 1) && shmem_long_test((long *)&high, SHMEM_CMP_LT, 1));
 }
 
-SHMEM_TEST(a_lock_excludes, .ranks = "3")
+SHMEM_TEST(a_lock_excludes, .ranks = "3 9")
 {
     static long global_lock, count;
     long *locks[] = {&global_lock, shmem_calloc(1, sizeof(long))};
