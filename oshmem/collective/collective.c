@@ -25,11 +25,6 @@ void *oshmem_exchange(const void *record, size_t size, const oshmem_call_t *call
     return all;
 }
 
-int oshmem_sync(shmem_team_t team, const oshmem_call_t *call)
-{
-    return oshmem_check(ompi_barrier(oshmem_team(team, call)->comm, NULL), call);
-}
-
 /* The barrier's own release orders the stores to mapped memory. */
 int oshmem_barrier(shmem_team_t team, const oshmem_call_t *call)
 {

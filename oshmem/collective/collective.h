@@ -9,8 +9,7 @@ void oshmem_agree(ompi_comm_t *comm, uint64_t *words, int count, MPI_Op op, cons
 /* Gives every PE of the world each one's record, in a new array. */
 void *oshmem_exchange(const void *record, size_t size, const oshmem_call_t *call);
 
-int oshmem_sync(shmem_team_t team, const oshmem_call_t *call);
-/* Completes this PE's accesses first. */
+/* Completes this PE's accesses first. A sync need not, but does on mapped memory, and programs come to rely on it. */
 int oshmem_barrier(shmem_team_t team, const oshmem_call_t *call);
 
 int oshmem_broadcast(shmem_team_t team, void *dest, const void *source, size_t nelems, int root, bool to_root_too,

@@ -70,7 +70,7 @@ SHMEM_TEST(constants_and_negative_strides)
 
     static void *where, *theirs;
     where = numbers;
-    shmem_barrier_all();
+    shmem_sync_all();
     CHECK(numbers[0] == 4 && numbers[1] == 3 && numbers[2] == 2 && numbers[3] == 1);
     void *through_constant;
     shmem_getmem(&theirs, &where, sizeof where, NEXT_PE);
