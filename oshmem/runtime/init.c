@@ -35,6 +35,7 @@ static void start(int requested, const oshmem_call_t *call)
     oshmem_teams_add_shared(oshmem_shares_node);
     oshmem_contexts_start();
     oshmem.n_pes = orte_process.size;
+    oshmem_flush_at_termination(oshmem.n_pes > 1);
     if (oshmem.my_pe == 0)
         oshmem_show_settings(&settings);
 }
@@ -58,6 +59,7 @@ static void stop(const oshmem_call_t *call)
     fflush(stdout); /* a PE that fails after this may end the job */
     oshmem_check(orte_fence(), call);
     oshmem.n_pes = 0;
+    oshmem_flush_at_termination(false);
     oshmem_contexts_stop();
     oshmem_active_sets_stop();
     oshmem_teams_stop();

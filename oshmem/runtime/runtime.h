@@ -11,6 +11,8 @@ void oshmem_finalize(const oshmem_call_t *call);
 void oshmem_init_until_exit(const oshmem_call_t *call);
 
 _Noreturn void oshmem_global_exit(int status);
+/* Leaves a handler of the program's own alone. */
+void oshmem_flush_at_termination(bool wanted);
 
 /* The specification's variables. */
 typedef struct {

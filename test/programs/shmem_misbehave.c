@@ -57,6 +57,8 @@ int main(int argc, char **argv)
         return global[0] != 1;
     }
     shmem_init();
+    if (shmem_my_pe() == 0 && !strcmp(what, "exit7"))
+        fputs("buffered", fopen("log", "w"));
     long *block = shmem_malloc(!strcmp(what, "sizes") ? 8 + 8 * (size_t)shmem_my_pe() : 16);
     WHEN("global") shmem_long_p(global, 1, 0);
     if (shmem_my_pe() == shmem_n_pes() - 1)

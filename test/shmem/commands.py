@@ -2,6 +2,7 @@
 import shlex
 from collections import Counter
 
+from hosts import on_hosts
 from support import ROOT, Skip
 
 COUNTS = ["barriers 1, quiets 0, additions 1000, blocks 1"] * 2
@@ -48,8 +49,9 @@ def test_misuse_names_the_call_and_the_cause(opaline):
 def test_ways_to_end(opaline):
     program = build(opaline, "test/programs/shmem_misbehave.c")
     result = opaline.run("oshrun -n 2", program, "exit").expect(0)
-    assert result.out.strip() == "goodbye"
+    assert (result.out.strip(), result.err) == ("goodbye", "")
     opaline.run("oshrun -n 2", program, "exit7").expect(7, "shmem_global_exit")
+    assert (opaline.directory / "log").read_text() == "buffered"
     assert not opaline.run("oshrun -n 2", program, "old").expect(0).err
 
 
@@ -125,3 +127,19 @@ def test_each_function_is_a_weak_twin_that_the_library_never_calls(opaline):
     assert len(public) == 1788 + 24  # the specification's, and the waits and tests on arrays of shorts
     targets = set(opaline.run("readelf --relocs --wide", library).expect(0).out.split())
     assert not public & targets and not [name for name in kinds if name.startswith(("MPI_", "PMPI_"))]
+
+
+def suite(opaline, name):
+    return build(opaline, f"test/shmem/{name}.c", "test/harness/harness.c", flags=f"-I{ROOT}/test/harness -pthread -lm")
+
+
+def test_on_two_hosts(opaline):
+    access, teams, example = suite(opaline, "access"), suite(opaline, "teams"), build(opaline, "examples/histogram.c")
+    script = f"""set -e
+        oshrun --host a:2,b:1 {access} random_transfers_match_a_model
+        oshrun --host a:2,b:1 {access} a_lock_excludes
+        oshrun --host a:1,b:1 {access} a_target_need_not_call_the_library
+        oshrun --host a:3,b:1 --map-by node {teams} the_shared_team_is_who_can_be_pointed_at
+        SHMEM_DEBUG=1 SHMEM_SYMMETRIC_SIZE=1m oshrun --host a:2,b:2 {example}"""
+    result = on_hosts(opaline, "sh -c", [script]).expect(0, "PE 3 of 4: a heap of 1048576 bytes")
+    assert result.lines == [histogram(4)]
