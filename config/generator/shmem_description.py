@@ -70,6 +70,7 @@ def expand(chapter: str, heading: str, body: list[str], lists: dict[str, list[El
         raise ValueError(f"an unknown trait: {heading}")
     elements = [element for word in traits.get("for", []) for element in lists[word]] or [Element()]
     selector = next((index for index, parameter in enumerate(parameters) if "TYPE" in parameter), 0)
+    names = {element.name for element in elements if element.name}
     functions = []
     for word, element in product(traits.get("each", [""]), elements):
         def fill(text: str) -> str:
@@ -77,14 +78,15 @@ def expand(chapter: str, heading: str, body: list[str], lists: dict[str, list[El
             return re.sub(r"\bTYPE\b", element.c_type, text.replace("<T_>", type_name))
 
         type_name, size_name = (element.name + "_", "") if element.is_typed else ("", element.name)
-        is_generic = "generic" in traits and not size_name and element.same_as not in {it.name for it in elements if it.name}
+        is_generic = "generic" in traits and not size_name and element.same_as not in names
+        generic = fill(name.replace("<T_>", "")) if is_generic else ""
         function = Function(chapter, fill(result), fill(name), tuple(map(fill, parameters)), tuple(map(fill, body)),
-                            element, "noreturn" in traits, fill(name.replace("<T_>", "")) if is_generic else "", selector,
-                            not any("shmem_ctx_t" in parameter for parameter in parameters))
+                            element, "noreturn" in traits, generic, selector, "shmem_ctx_t" not in found[3])
         functions.append(function)
         if "context" in traits:
-            functions.append(replace(function, name=function.name.replace("shmem_", "shmem_ctx_", 1), default_context=False,
-                                     parameters=("shmem_ctx_t ctx", *(it for it in function.parameters if it != "void"))))
+            others = [parameter for parameter in function.parameters if parameter != "void"]
+            functions.append(replace(function, name=function.name.replace("shmem_", "shmem_ctx_", 1),
+                                     parameters=("shmem_ctx_t ctx", *others), default_context=False))
     return functions
 
 

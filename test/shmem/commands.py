@@ -1,5 +1,8 @@
 """OpenSHMEM's commands, variables, errors and profiling interface."""
+import os
+import re
 import shlex
+import shutil
 from collections import Counter
 
 from hosts import on_hosts
@@ -98,7 +101,8 @@ def test_cxx(opaline):
 
 
 def test_pkg_config_and_info(opaline):
-    flags = opaline.run("pkg-config --cflags --libs oshmem-c", env={"PKG_CONFIG_PATH": f"{opaline.prefix}/lib/pkgconfig"})
+    env = {"PKG_CONFIG_PATH": f"{opaline.prefix}/lib/pkgconfig"}
+    flags = opaline.run("pkg-config --cflags --libs oshmem-c", env=env)
     opaline.run("cc -std=c11 -pedantic -Werror", opaline.build_flags, ROOT / "examples/histogram.c",
                 shlex.split(flags.expect(0).out)).expect(0)
     assert opaline.run("oshrun -n 3 ./a.out").expect(0).lines == [histogram(3)]
@@ -143,3 +147,20 @@ def test_on_two_hosts(opaline):
         SHMEM_DEBUG=1 SHMEM_SYMMETRIC_SIZE=1m oshrun --host a:2,b:2 {example}"""
     result = on_hosts(opaline, "sh -c", [script]).expect(0, "PE 3 of 4: a heap of 1048576 bytes")
     assert result.lines == [histogram(4)]
+
+
+def test_over_rdma(opaline):
+    if opaline.sanitized or not opaline.has_component("btl", "openib") or not shutil.which("qemu-system-x86_64"):
+        raise Skip("it needs btl/openib and QEMU, and is too slow under the sanitizers")
+    access, memory = suite(opaline, "access"), suite(opaline, "memory")
+    script = opaline.write("jobs", f"""set -e
+        export OMPI_MCA_btl=self,openib
+        oshrun -n 2 --mca btl_openib_statistics 1 {access} random_transfers_match_a_model
+        oshrun -n 2 {access} a_signal_follows_its_data
+        oshrun -n 2 {access} a_target_need_not_call_the_library
+        oshrun -n 2 {access} atomics_match_a_model
+        oshrun -n 2 {memory} the_heap_grows_under_its_blocks""")
+    env = {"XDG_CACHE_HOME": os.environ.get("XDG_CACHE_HOME", os.path.expanduser("~/.cache")),
+           "RDMA_GUEST_TIMEOUT": "900"}
+    result = opaline.run(ROOT / "contrib/lab/rdma-guest", "bash", script, env=env, seconds=1500).expect(0)
+    assert re.search(r"rdma_read=[1-9]", result.out + result.err), result

@@ -54,6 +54,23 @@ TEST(random_blocks_keep_their_contents, .starts_itself = true)
     shmem_finalize();
 }
 
+/* RDMA pins the heap anew as it grows. */
+SHMEM_TEST(the_heap_grows_under_its_blocks)
+{
+    enum { BLOCKS = 4, TAIL = 100000 };
+    char *tails[BLOCKS], *local = scratch(TAIL, 1);
+    for (int i = 0; i < BLOCKS; i++) {
+        tails[i] = (char *)shmem_malloc(MIB / 2 << i) + (MIB / 2 << i) - TAIL;
+        fill_pattern(local, TAIL, i + rank);
+        shmem_putmem(tails[i], local, TAIL, NEXT_PE);
+    }
+    shmem_barrier_all();
+    for (int i = 0; i < BLOCKS; i++) {
+        shmem_getmem(local, tails[i], TAIL, NEXT_PE);
+        CHECK(has_pattern(local, TAIL, i + rank) && has_pattern(tails[i], TAIL, i + PREVIOUS_PE));
+    }
+}
+
 TEST(an_exhausted_heap_gives_null, .starts_itself = true, .btls = "sm")
 {
     start_with_heap(" 3.1M\r");
