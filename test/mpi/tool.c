@@ -120,7 +120,8 @@ TEST(counters_follow_the_messages, .ranks = "1", .btls = "self")
     MPI_Request requests[4];
     unsigned long long value;
     start();
-    OK(MPI_T_pvar_session_create(&session) || MPI_T_pvar_session_create(&other));
+    OK(MPI_T_pvar_session_create(&session));
+    OK(MPI_T_pvar_session_create(&other));
     MPI_T_pvar_handle sent = pvar(session, "pml_ob1_messages_sent", MPI_T_PVAR_CLASS_COUNTER),
                       bytes = pvar(session, "pml_ob1_bytes_sent", MPI_T_PVAR_CLASS_AGGREGATE),
                       arrived = pvar(session, "pml_ob1_bytes_arrived", MPI_T_PVAR_CLASS_AGGREGATE),
