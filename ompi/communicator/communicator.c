@@ -1,6 +1,7 @@
 /* A communicator's life, and questions about it. */
 #include "ompi/communicator/communicator.h"
 
+#include "ompi/dpm/dpm.h"
 #include "ompi/info/info.h"
 #include "ompi/instance/instance.h"
 #include "ompi/mca/coll/coll.h"
@@ -131,14 +132,9 @@ int ompi_comm_free(ompi_comm_t **comm)
 int ompi_comm_disconnect(ompi_comm_t **comm)
 {
     int rc = ompi_is_predefined(*comm) ? MPI_SUCCESS : ompi_barrier(*comm, NULL);
+    if (rc == MPI_SUCCESS)
+        ompi_dpm_disconnected(*comm);
     return rc ? rc : ompi_comm_free(comm);
-}
-
-/* No process is ever spawned. */
-int ompi_comm_get_parent(ompi_comm_t **parent)
-{
-    *parent = NULL;
-    return ompi_instance_check();
 }
 
 int ompi_comm_require(const ompi_comm_t *comm, bool inter)

@@ -1,6 +1,7 @@
 /* The ways of making a communicator. In each, one member issues a context id and the others learn it. */
 #include "ompi/communicator/communicator.h"
 
+#include "ompi/dpm/dpm.h"
 #include "ompi/info/info.h"
 #include "ompi/instance/instance.h"
 #include "ompi/mca/coll/coll.h"
@@ -263,6 +264,29 @@ static int swap(const bridge_t *bridge, const void *mine, int64_t my_count, void
     return rc ? rc : ompi_bcast(theirs, their_count, INT64, bridge->leader, bridge->local, NULL);
 }
 
+static bool has_other_job(const opal_name_t *names, uint64_t count)
+{
+    for (uint64_t i = 0; i < count; i++)
+        if (opal_name_job(names[i]) != opal_name_job(opal_self.name))
+            return true;
+    return false;
+}
+
+/* Members of different jobs may never have been connected, and no launcher would know their cards. */
+static int introduce(const bridge_t *bridge)
+{
+    ompi_roster_t ours, theirs = {0};
+    int rc = ompi_roster_gather(bridge->local, bridge->leader, &ours);
+    if (rc == MPI_SUCCESS && (rc = swap(bridge, &ours.count, 1, &theirs.count, 1)) == MPI_SUCCESS) {
+        theirs.words = opal_alloc((size_t)theirs.count, sizeof *theirs.words);
+        if ((rc = swap(bridge, ours.words, ours.count, theirs.words, theirs.count)) == MPI_SUCCESS)
+            ompi_group_release(ompi_roster_learn(theirs));
+    }
+    free(ours.words);
+    free(theirs.words);
+    return rc;
+}
+
 int ompi_intercomm_create(ompi_comm_t *local_comm, int local_leader, ompi_comm_t *peer_comm, int remote_leader, int tag,
                           ompi_comm_t **newintercomm)
 {
@@ -284,6 +308,8 @@ int ompi_intercomm_create(ompi_comm_t *local_comm, int local_leader, ompi_comm_t
     for (int rank = 0; rank < local_comm->size; rank++)
         our_names[rank] = ompi_group_name(local_comm->group, rank);
     rc = swap(&bridge, our_names, local_comm->size, their_names, (int64_t)theirs[0]);
+    if (rc == MPI_SUCCESS && (has_other_job(our_names, mine[0]) || has_other_job(their_names, theirs[0])))
+        rc = introduce(&bridge);
     free(our_names);
     ompi_group_t *remote = ompi_group_of_names(their_names, rc ? 0 : (int)theirs[0]);
     if (rc == MPI_SUCCESS && (rc = new_intercomm(local_comm->group, remote, newintercomm)) == MPI_SUCCESS) {

@@ -2,6 +2,7 @@
 #include "ompi/instance/instance.h"
 
 #include "ompi/communicator/communicator.h"
+#include "ompi/dpm/dpm.h"
 #include "ompi/info/info.h"
 #include "ompi/message/buffered.h"
 #include "orte/runtime/runtime.h"
@@ -42,7 +43,7 @@ int ompi_init_thread(int *argc, char ***argv, int required, int *provided)
     /* After this, every look-up finds its peer at once, and finds this program and not one that ran before it. */
     rc = ompi_from_opal(orte_fence());
     ompi_world_state = OMPI_WORLD_ALIVE;
-    return rc;
+    return rc ? rc : ompi_dpm_start(world);
 }
 
 int ompi_init(int *argc, char ***argv)
@@ -74,6 +75,8 @@ int ompi_finalize(void)
     ompi_send_buffer_remove(&world->send_buffer);
     ompi_send_buffer_remove(&ompi_process_send_buffer);
     fflush(stdout); /* a rank that fails after this may end the job */
+    if ((rc = ompi_dpm_finish()))
+        return rc;
     /* Peers may still need us for transfers whose requests were freed. */
     if (orte_fence() != OPAL_SUCCESS)
         return MPI_ERR_OTHER;

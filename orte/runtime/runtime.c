@@ -7,6 +7,8 @@
 #include "opal/util/report.h"
 #include "opal/util/system.h"
 #include "opal/util/text.h"
+#include "orte/runtime/dynamic.h"
+#include "orte/runtime/internal.h"
 #include "orte/runtime/protocol.h"
 
 #include <pmix.h>
@@ -20,9 +22,14 @@ enum { YIELD_AUTO, YIELD_FALSE, YIELD_TRUE };
 
 orte_process_t orte_process = {.size = 1, .universe_size = 1};
 
+pmix_proc_t orte_pmix_self;
+atomic_bool orte_connected;
+void (*orte_question_hook)(uint32_t question);
+
+static const void *own_card;
+static size_t own_card_length;
+static char card_key[32] = ORTE_KEY_CARD;
 static int yield_when_idle;
-static pmix_proc_t self;
-static atomic_bool connected;
 static bool engaged;
 static pid_t connected_pid; /* a forked child must leave the connection alone */
 
@@ -46,7 +53,7 @@ static int job_number(pmix_rank_t rank, const char *key, int fallback)
     pmix_proc_t proc;
     pmix_info_t optional;
     pmix_value_t *value;
-    PMIX_LOAD_PROCID(&proc, self.nspace, rank);
+    PMIX_LOAD_PROCID(&proc, orte_pmix_self.nspace, rank);
     PMIx_Info_load(&optional, PMIX_OPTIONAL, NULL, PMIX_BOOL);
     if (PMIx_Get(&proc, key, &optional, 1, &value) != PMIX_SUCCESS)
         return fallback;
@@ -76,25 +83,30 @@ static void card_found(pmix_status_t status, pmix_value_t *value, void *argument
 
 static void look_up(opal_proc_t *proc)
 {
+    if (opal_name_job(proc->name) != opal_name_job(opal_self.name)) {
+        orte_look_up_foreign(proc);
+        return;
+    }
     /* With sessions, a peer may start MPI much later than we do. PMIx's own limit is 2 s. */
     const int patience = 30 * 24 * 60 * 60;
     lookup_t *lookup = opal_alloc(1, sizeof *lookup);
     lookup->proc = proc;
-    PMIX_LOAD_PROCID(&lookup->name, self.nspace, opal_name_rank(proc->name));
+    PMIX_LOAD_PROCID(&lookup->name, orte_pmix_self.nspace, opal_name_rank(proc->name));
     PMIx_Info_load(&lookup->timeout, PMIX_TIMEOUT, &patience, PMIX_INT);
-    pmix_status_t status = PMIx_Get_nb(&lookup->name, ORTE_KEY_CARD, &lookup->timeout, 1, card_found, lookup);
+    pmix_status_t status = PMIx_Get_nb(&lookup->name, card_key, &lookup->timeout, 1, card_found, lookup);
     if (status != PMIX_SUCCESS)
         card_found(status, NULL, lookup);
 }
 
-static void on_lost_connection(size_t handler OPAL_UNUSED, pmix_status_t status OPAL_UNUSED,
-                               const pmix_proc_t *source OPAL_UNUSED, pmix_info_t info[] OPAL_UNUSED,
-                               size_t info_count OPAL_UNUSED, pmix_info_t *results OPAL_UNUSED,
-                               size_t result_count OPAL_UNUSED, pmix_event_notification_cbfunc_fn_t done,
-                               void *argument)
+static void on_event(size_t handler OPAL_UNUSED, pmix_status_t status, const pmix_proc_t *source OPAL_UNUSED,
+                     pmix_info_t info[], size_t info_count, pmix_info_t *results OPAL_UNUSED,
+                     size_t result_count OPAL_UNUSED, pmix_event_notification_cbfunc_fn_t done, void *argument)
 {
-    if (connected)
+    if (status == PMIX_ERR_LOST_CONNECTION && orte_connected)
         _exit(1); /* the launcher is gone, and with it the job */
+    for (size_t i = 0; i < info_count; i++)
+        if (orte_question_hook && PMIX_CHECK_KEY(&info[i], ORTE_KEY_QUESTION))
+            orte_question_hook(info[i].value.data.uint32);
     if (done)
         done(PMIX_EVENT_ACTION_COMPLETE, NULL, 0, NULL, NULL, argument);
 }
@@ -106,7 +118,7 @@ static void on_registered(pmix_status_t status OPAL_UNUSED, size_t handler OPAL_
 /* A rank that exits while engaged does not say goodbye, which is how any launcher learns that it deserted. */
 static void disconnect(void)
 {
-    if (getpid() == connected_pid && !engaged && atomic_exchange(&connected, false))
+    if (getpid() == connected_pid && !engaged && atomic_exchange(&orte_connected, false))
         PMIx_Finalize(NULL, 0);
 }
 
@@ -122,33 +134,54 @@ static void buffer_output_by_line(void)
     }
 }
 
-static int connect_to_launcher(void)
+int orte_connect(void)
 {
-    static pmix_status_t lost = PMIX_ERR_LOST_CONNECTION;
+    static pmix_status_t events[] = {PMIX_ERR_LOST_CONNECTION, ORTE_EVENT_QUESTION};
     sigset_t all, before; /* PMIx's thread must not take the program's signals */
     sigfillset(&all);
     pthread_sigmask(SIG_SETMASK, &all, &before);
-    pmix_status_t status = PMIx_Init(&self, NULL, 0);
+    pmix_status_t status = PMIx_Init(&orte_pmix_self, NULL, 0);
     pthread_sigmask(SIG_SETMASK, &before, NULL);
     if (status != PMIX_SUCCESS)
         return opal_fail("cannot reach the launcher's PMIx server (%s); a program that a rank starts must not inherit "
                          "the PMIX_ variables",
                          PMIx_Error_string(status));
-    connected = true;
+    orte_connected = true;
     connected_pid = getpid();
     atexit(disconnect);
-    PMIx_Register_event_handler(&lost, 1, NULL, 0, on_lost_connection, on_registered, NULL);
+    PMIx_Register_event_handler(events, OPAL_COUNT_OF(events), NULL, 0, on_event, on_registered, NULL);
+    return OPAL_SUCCESS;
+}
 
-    orte_process.rank = (int)self.rank;
+/* A script may run several programs as one rank, and other nodes keep the earlier ones' cards. So each has its own key.
+ */
+static void choose_card_key(void)
+{
+    pmix_info_t immediate;
+    pmix_value_t *value;
+    PMIx_Info_load(&immediate, PMIX_IMMEDIATE, NULL, PMIX_BOOL);
+    for (int earlier = 1; PMIx_Get(&orte_pmix_self, card_key, &immediate, 1, &value) == PMIX_SUCCESS; earlier++) {
+        PMIX_VALUE_RELEASE(value);
+        snprintf(card_key, sizeof card_key, ORTE_KEY_CARD ".%d", earlier);
+    }
+}
+
+static int connect_to_launcher(void)
+{
+    if (orte_connect() != OPAL_SUCCESS)
+        return OPAL_ERROR;
+    orte_process.rank = (int)orte_pmix_self.rank;
     orte_process.size = job_number(PMIX_RANK_WILDCARD, PMIX_JOB_SIZE, 0);
     orte_process.universe_size = job_number(PMIX_RANK_WILDCARD, PMIX_UNIV_SIZE, orte_process.size);
-    orte_process.application = job_number(self.rank, PMIX_APPNUM, 0);
-    orte_process.job_salt = opal_hash_string(self.nspace);
+    orte_process.application = job_number(orte_pmix_self.rank, PMIX_APPNUM, 0);
+    orte_process.job_salt = opal_hash_string(orte_pmix_self.nspace);
     opal_self.node_size = job_number(PMIX_RANK_WILDCARD, PMIX_LOCAL_SIZE, 1);
     if (orte_process.size <= orte_process.rank)
         return opal_fail("the launcher's PMIx server does not give the size of the job");
     if (getenv(ORTE_ENV_LAUNCHER))
         opal_kernel_copy_permit(number_from_environment(ORTE_ENV_LAUNCHER, 0));
+    if (getenv(ORTE_ENV_LAUNCHER) && opal_self.node_size < orte_process.size)
+        choose_card_key();
     buffer_output_by_line();
     return OPAL_SUCCESS;
 }
@@ -166,7 +199,7 @@ static bool is_crowded(void)
 static int publish_card(const void *card, size_t length)
 {
     pmix_value_t value = {.type = PMIX_BYTE_OBJECT, .data.bo = {.bytes = (char *)card, .size = length}};
-    pmix_status_t status = PMIx_Put(PMIX_GLOBAL, ORTE_KEY_CARD, &value);
+    pmix_status_t status = PMIx_Put(PMIX_GLOBAL, card_key, &value);
     if (status == PMIX_SUCCESS)
         status = PMIx_Commit();
     return status == PMIX_SUCCESS
@@ -194,11 +227,9 @@ static int start(const mca_layer_t *const layers[])
     opal_abort_hook = orte_abort;
     opal_wait_set_crowded(is_crowded());
 
-    const void *card;
-    size_t length;
-    if (opal_btl_start(&card, &length) != OPAL_SUCCESS)
+    if (opal_btl_start(&own_card, &own_card_length) != OPAL_SUCCESS)
         return OPAL_ERROR;
-    return connected ? publish_card(card, length) : OPAL_SUCCESS;
+    return orte_connected ? publish_card(own_card, own_card_length) : OPAL_SUCCESS;
 }
 
 int orte_start(const mca_layer_t *const layers[])
@@ -209,6 +240,12 @@ int orte_start(const mca_layer_t *const layers[])
         failure = opal_strdup(opal_last_error());
     started = true;
     return failure ? opal_fail("%s", failure) : OPAL_SUCCESS;
+}
+
+const void *orte_own_card(size_t *length)
+{
+    *length = own_card_length;
+    return own_card;
 }
 
 typedef struct {
@@ -239,16 +276,26 @@ int orte_fence(void)
     return OPAL_SUCCESS;
 }
 
+static bool direct_launcher(pmix_info_t *directive)
+{
+    pmix_info_t *results = NULL;
+    size_t count = 0;
+    return orte_connected && (getenv(ORTE_ENV_LAUNCHER) || orte_adopted) &&
+           PMIx_Job_control(&orte_pmix_self, 1, directive, 1, &results, &count) == PMIX_SUCCESS;
+}
+
 void orte_set_engaged(bool now)
 {
-    if (engaged != now && connected && getenv(ORTE_ENV_LAUNCHER)) {
-        pmix_info_t directive;
-        pmix_info_t *results = NULL;
-        size_t count = 0;
-        PMIx_Info_load(&directive, ORTE_KEY_ENGAGED, &now, PMIX_BOOL);
-        PMIx_Job_control(&self, 1, &directive, 1, &results, &count);
-    }
+    if (engaged != now)
+        direct_launcher(&(pmix_info_t){.key = ORTE_KEY_ENGAGED, .value = {.type = PMIX_BOOL, .data.flag = now}});
     engaged = now;
+}
+
+bool orte_tell_launcher(const void *bytes, size_t length)
+{
+    return direct_launcher(
+        &(pmix_info_t){.key = ORTE_KEY_TELL,
+                       .value = {.type = PMIX_BYTE_OBJECT, .data.bo = {.bytes = (char *)bytes, .size = length}}});
 }
 
 void orte_abort(int status, const char *message)
@@ -256,13 +303,15 @@ void orte_abort(int status, const char *message)
     fflush(stdout);
     fflush(stderr);
     bool ours = getenv(ORTE_ENV_LAUNCHER) != NULL;
-    if (!connected && ours && getenv("PMIX_NAMESPACE"))
-        connected = PMIx_Init(&self, NULL, 0) == PMIX_SUCCESS;
-    if (!connected)
+    if (orte_adopted) /* its launcher would end it by a signal, and the status would be lost */
+        orte_connected = false;
+    if (!orte_connected && ours && getenv("PMIX_NAMESPACE"))
+        orte_connected = PMIx_Init(&orte_pmix_self, NULL, 0) == PMIX_SUCCESS;
+    if (!orte_connected)
         opal_notice("%s", message);
     else if (!ours) /* another launcher may not print it */
         opal_notice("rank %d: %s", orte_process.rank, message);
-    if (connected && PMIx_Abort(status, message, NULL, 0) != PMIX_SUCCESS && ours)
+    if (orte_connected && PMIx_Abort(status, message, NULL, 0) != PMIX_SUCCESS && ours)
         opal_notice("rank %d: %s", orte_process.rank, message);
     _exit(orte_exit_status(status));
 }

@@ -29,6 +29,12 @@ OPAL_API int orte_fence(void);
 /* Tells the launcher whether an exit would now desert the other ranks. It would after orte_start. */
 OPAL_API void orte_set_engaged(bool engaged);
 
+/* Sends mpirun an ORTE_RANK_TOLD, from any thread but PMIx's. It precedes the news of this rank's exit. False under
+ * another launcher, or none. */
+OPAL_API bool orte_tell_launcher(const void *bytes, size_t length);
+/* Gets each ORTE_ASK of mpirun, on PMIx's thread. */
+OPAL_API extern void (*orte_question_hook)(uint32_t question);
+
 /* Ends the job. The launcher prints the first such message alone. Works before orte_start too. */
 OPAL_API _Noreturn void orte_abort(int status, const char *message);
 

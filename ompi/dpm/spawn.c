@@ -1,0 +1,115 @@
+/* Spawning. The root checks the arguments inside the collective part, so that its errors strand nobody. */
+#include "ompi/dpm/dpm.h"
+
+#include "ompi/datatype/datatype.h"
+#include "ompi/info/info.h"
+#include "opal/util/text.h"
+#include "orte/runtime/dynamic.h"
+
+/* The children have started MPI by then, but one that uses sessions alone never calls. */
+enum { CALL_SECONDS = 300 };
+
+typedef struct {
+    int count;
+    char *const *commands;
+    char **const *arguments;
+    const int *maxprocs;
+    ompi_info_t *const *infos;
+    int64_t total; /* of ranks, once the arguments have passed */
+} wish_t;
+
+static int check(wish_t *wish)
+{
+    int64_t total = 0;
+    if (wish->count < 1 || !wish->commands || !wish->maxprocs)
+        return ompi_fail(MPI_ERR_ARG, "count is %d, and there must be at least one command with its maxprocs",
+                         wish->count);
+    for (int i = 0; i < wish->count; i++) {
+        if (!wish->commands[i] || !*wish->commands[i] || wish->maxprocs[i] < 0)
+            return ompi_fail(MPI_ERR_ARG,
+                             wish->maxprocs[i] < 0 ? "maxprocs of command %d is negative" : "command %d is empty", i);
+        total += wish->maxprocs[i];
+    }
+    if (total < 1 || total > INT32_MAX)
+        return ompi_fail(MPI_ERR_ARG, "maxprocs asks for %lld processes in all", (long long)total);
+    wish->total = total;
+    return MPI_SUCCESS;
+}
+
+/* The value of the first of the keys that is set, or NULL. `kept` owns it. */
+static char *hint(ompi_info_t *info, opal_strings_t *kept, const char *key, const char *other_key)
+{
+    char value[MPI_MAX_INFO_VAL + 1];
+    if (!ompi_info_value(info, key, value) && !(other_key && ompi_info_value(info, other_key, value)))
+        return NULL;
+    opal_strings_take(kept, opal_strdup(value));
+    return kept->items[kept->count - 1];
+}
+
+static int start(const wish_t *wish, const char *port)
+{
+    orte_program_t *programs = opal_alloc((size_t)wish->count, sizeof *programs);
+    opal_strings_t kept = {0};
+    int count = 0;
+    for (int i = 0; i < wish->count; i++) {
+        ompi_info_t *info = wish->infos[i];
+        if (wish->maxprocs[i])
+            programs[count++] = (orte_program_t){.command = wish->commands[i],
+                                                 .arguments = wish->arguments ? wish->arguments[i] : NULL,
+                                                 .count = wish->maxprocs[i],
+                                                 .directory = hint(info, &kept, "wdir", NULL),
+                                                 .path = hint(info, &kept, "path", NULL),
+                                                 .hosts = hint(info, &kept, "host", "add-host"),
+                                                 .hostfile = hint(info, &kept, "hostfile", "add-hostfile"),
+                                                 .environment = hint(info, &kept, "env", NULL),
+                                                 .mapping = hint(info, &kept, "map_by", NULL),
+                                                 .ranking = hint(info, &kept, "rank_by", NULL),
+                                                 .binding = hint(info, &kept, "bind_to", NULL)};
+    }
+    int rc = orte_spawn_job(programs, count, port);
+    opal_strings_free(&kept);
+    free(programs);
+    return rc;
+}
+
+static int swap_with_children(void *wish, ompi_roster_t ours, ompi_roster_t *theirs)
+{
+    char port[MPI_MAX_PORT_NAME];
+    int rc = check(wish);
+    if (rc != MPI_SUCCESS)
+        return rc;
+    if (ompi_open_port(NULL, port) != MPI_SUCCESS)
+        return MPI_ERR_SPAWN;
+    if (start(wish, port) != OPAL_SUCCESS || ompi_port_accept(port, CALL_SECONDS, ours, theirs) != MPI_SUCCESS)
+        rc = MPI_ERR_SPAWN;
+    ompi_close_port(port);
+    return rc;
+}
+
+static int spawn(wish_t *wish, int root, ompi_comm_t *comm, ompi_comm_t **intercomm, int *errcodes)
+{
+    int rc = ompi_comm_require(comm, false);
+    if (rc != MPI_SUCCESS)
+        return rc;
+    rc = ompi_dpm_meet(comm, root, swap_with_children, wish, intercomm);
+    if (rc == MPI_ERR_SPAWN)
+        ompi_bcast(&wish->total, 1, ompi_predefined_type(MPI_INT64_T), root, comm, NULL);
+    for (int64_t i = 0; errcodes && i < (rc ? wish->total : (*intercomm)->peer_count); i++)
+        errcodes[i] = rc;
+    return rc;
+}
+
+int ompi_comm_spawn(const char *command, char *argv[], int maxprocs, ompi_info_t *info, int root, ompi_comm_t *comm,
+                    ompi_comm_t **intercomm, int array_of_errcodes[])
+{
+    return spawn(&(wish_t){1, (char *const *)&command, &argv, &maxprocs, &info, 0}, root, comm, intercomm,
+                 array_of_errcodes);
+}
+
+int ompi_comm_spawn_multiple(int count, char *array_of_commands[], char **array_of_argv[],
+                             const int array_of_maxprocs[], ompi_info_t *const *array_of_info, int root,
+                             ompi_comm_t *comm, ompi_comm_t **intercomm, int array_of_errcodes[])
+{
+    return spawn(&(wish_t){count, array_of_commands, array_of_argv, array_of_maxprocs, array_of_info, 0}, root, comm,
+                 intercomm, array_of_errcodes);
+}

@@ -1,0 +1,30 @@
+/* A process's dealings with other jobs. A process without a launcher starts one for itself when it first needs it. */
+#ifndef ORTE_RUNTIME_DYNAMIC_H
+#define ORTE_RUNTIME_DYNAMIC_H
+
+#include "opal/proc/proc.h"
+
+/* What a peer needs to reach this process. It holds secrets. */
+OPAL_API const void *orte_own_card(size_t *length);
+/* The launcher knows only its own job's cards. A look-up of any other process waits until its card is given here. */
+OPAL_API void orte_introduce(opal_name_t name, const void *card, size_t length);
+
+/* Any string but the command may be NULL. */
+typedef struct {
+    const char *command;
+    char *const *arguments; /* without the command; may be NULL */
+    int count;
+    char *directory, *path, *hosts, *hostfile;
+    char *environment;                 /* NAME=VALUE lines */
+    char *mapping, *ranking, *binding; /* the first program's count for all */
+} orte_program_t;
+
+/* Returns once every new rank has started MPI. They find `port` in ORTE_ENV_PARENT. Makes progress meanwhile. */
+OPAL_API int orte_spawn_job(const orte_program_t *programs, int count, const char *port);
+
+/* Names are shared by the jobs of one mpirun, and last no longer than the job that published them. */
+OPAL_API int orte_publish(const char *name, const char *value);
+OPAL_API int orte_unpublish(const char *name);
+OPAL_API int orte_look_up(const char *name, char *value, size_t capacity);
+
+#endif

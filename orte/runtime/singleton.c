@@ -1,0 +1,115 @@
+/* A process that was started alone gets a launcher late: a child mpirun, which adopts it as a job of one rank. */
+#include "orte/runtime/internal.h"
+
+#include "opal/shmem/kernel_copy.h"
+#include "opal/util/report.h"
+#include "opal/util/system.h"
+#include "opal/util/text.h"
+#include "orte/runtime/protocol.h"
+
+#include <errno.h>
+#include <spawn.h>
+#include <stdio.h>
+#include <sys/socket.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+atomic_bool orte_adopted;
+
+static pid_t launcher, parent;
+static int lifeline = -1;
+
+/* Returns mpirun's exit status. It ends when the jobs that we spawned have. */
+static int dismiss(void)
+{
+    int status = 0;
+    shutdown(lifeline, SHUT_RDWR);
+    close(lifeline);
+    while (waitpid(launcher, &status, 0) < 0 && errno == EINTR)
+        continue;
+    return WIFEXITED(status) ? WEXITSTATUS(status) : EXIT_FAILURE;
+}
+
+static void await_launcher(void)
+{
+    if (getpid() != parent || !orte_adopted)
+        return;
+    bool deserting = atomic_exchange(&orte_connected, false); /* then our own status says more */
+    fflush(NULL);
+    int status = dismiss();
+    if (status && !deserting)
+        _exit(status);
+}
+
+static int start_launcher(void)
+{
+    int ends[2];
+    if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends) != 0)
+        return opal_fail("cannot start mpirun: %s; raise ulimit -n", strerror(errno));
+    char *path = opal_format("%s/mpirun", opal_directory(OPAL_BINDIR));
+    posix_spawn_file_actions_t actions;
+    posix_spawn_file_actions_init(&actions);
+    posix_spawn_file_actions_adddup2(&actions, ends[1], STDIN_FILENO);
+    int error = posix_spawn(&launcher, path, &actions, NULL,
+                            (char *[]){path, ORTE_OPTION_ADOPT, "--", program_invocation_name, NULL}, environ);
+    posix_spawn_file_actions_destroy(&actions);
+    close(ends[1]);
+    lifeline = ends[0];
+    if (error) {
+        opal_record_error("cannot run %s: %s", path, strerror(error));
+        close(lifeline);
+    }
+    free(path);
+    return error ? OPAL_ERROR : OPAL_SUCCESS;
+}
+
+static bool read_variables(opal_strings_t *variables)
+{
+    char entry[4096];
+    for (size_t length = 0; length < sizeof entry;) {
+        ssize_t got = read(lifeline, &entry[length], 1);
+        if (got == 0 || (got < 0 && errno != EINTR))
+            break;
+        if (got < 0 || entry[length++])
+            continue;
+        if (!*entry)
+            return true;
+        opal_strings_take(variables, opal_strdup(entry));
+        length = 0;
+    }
+    return false;
+}
+
+/* PMIx takes its server from the environment alone, where other children of the program must not find it. */
+static int get_adopted(void)
+{
+    opal_strings_t variables = {0};
+    if (start_launcher() != OPAL_SUCCESS)
+        return OPAL_ERROR;
+    int rc = read_variables(&variables) ? OPAL_SUCCESS : opal_fail("mpirun did not start, and has said why");
+    for (size_t i = 0; i < variables.count; i++) {
+        char *value = variables.items[i], *name = strsep(&value, "=");
+        setenv(name, value ? value : "", 1);
+    }
+    parent = getpid();
+    atexit(await_launcher); /* so it runs after the connection's own */
+    if (rc == OPAL_SUCCESS)
+        rc = orte_connect();
+    for (size_t i = 0; i < variables.count; i++)
+        unsetenv(variables.items[i]);
+    opal_strings_free(&variables);
+    if ((orte_adopted = rc == OPAL_SUCCESS))
+        opal_kernel_copy_permit(launcher);
+    else
+        dismiss();
+    return rc;
+}
+
+int orte_need_launcher(void)
+{
+    static pthread_mutex_t mutex = PTHREAD_MUTEX_INITIALIZER;
+    pthread_mutex_lock(&mutex);
+    int rc = orte_connected ? OPAL_SUCCESS : get_adopted();
+    pthread_mutex_unlock(&mutex);
+    return rc;
+}

@@ -1,0 +1,115 @@
+"""Where ranks go, on hwloc's synthetic machines; and the files and options that say so."""
+import os
+import random
+import re
+
+# Each socket has two memories, four cores and eight hardware threads.
+MACHINE = {"HWLOC_SYNTHETIC": "pack:2 numa:2 core:2 pu:2"}
+A, B, C = HOSTS = ["127.0.9.1", "127.0.9.2", "127.0.9.3"]
+
+
+def launch(opaline, *words, env=None, **options):
+    """Every other host is this machine, through an agent that logs in nowhere."""
+    agent = opaline.write("agent", '#!/bin/sh\nshift\nexec sh -c "$*"\n', 0o755)
+    return opaline.run("mpirun --mca plm ^slurm --mca plm_rsh_agent", agent, *words, env={**MACHINE, **(env or {})},
+                       **options)
+
+
+def places(opaline, *words, env=None):
+    """Each rank's host, and its hardware threads as a range or a list."""
+    report = launch(opaline, "--do-not-launch --report-bindings", *words, env=env).expect(0).err
+    found = []
+    for host, picture in re.findall(r"(?m)^\[(\S+)\] MCW rank \d+ (?:is not bound|bound .*: (.*))$", report):
+        ids = [index for index, mark in enumerate(re.findall("[B.]", picture)) if mark == "B"]
+        solid = len(ids) > 1 and ids[-1] - ids[0] == len(ids) - 1
+        found.append((host, f"{ids[0]}-{ids[-1]}" if solid else ",".join(map(str, ids)) or "none"))
+    return found
+
+
+def hosts_of(opaline, *words, env=None):
+    return "".join("abc"[HOSTS.index(host)] for host, _ in places(opaline, *words, "true", env=env))
+
+
+def test_binding(opaline):
+    for words, wanted in [
+            ("-n 2", "0-7 8-15"), ("-n 3", "0-3 4-7 10-13"), ("-n 17", "none " * 17), ("-n 2 -bind-to none", "none none"),
+            ("-n 3 --bind-to core", "0-1 2-3 4-5"), ("-n 3 --bind-to socket", "0-7 8-15 0-7"),
+            ("-n 3 --bind-to hwthread", "0 1 2"), ("-n 3 -map-by socket -bind-to core", "0-1 8-9 2-3"),
+            ("-n 4 --map-by package --rank-by core --bind-to core", "0-1 2-3 8-9 10-11"),
+            ("-n 4 --map-by socket --rank-by fill", "0-3 4-7 8-11 12-15"),
+            ("-n 4 --map-by core --rank-by numa", "0-1 4-5 2-3 6-7"), ("-n 2 --map-by numa --bind-to socket", "0-7 0-7"),
+            ("--map-by ppr:2:socket --bind-to core", "0-1 2-3 8-9 10-11"), ("--map-by ppr:1:numa", "0-3 4-7 8-11 12-15"),
+            ("--map-by slot:PE=3", "0-5 6-11"), ("--map-by ppr:1:socket:pe=2", "0-3 8-11"), ("-npersocket 1", "0-7 8-15"),
+            ("-n 2 --cpus-per-proc 3 --use-hwthread-cpus", "0-2 3-5"), ("--cpu-set 1,4-5", "2-3 8-9 10-11"),
+            ("-n 1 --cpu-set 0,7 --bind-to none", "0,1,14,15"), ("--use-hwthread-cpus", " ".join(map(str, range(16)))),
+            ("-n 2 --mca hwloc_base_binding_policy numa", "0-3 4-7")]:
+        assert [cpus for _, cpus in places(opaline, words, "true")] == wanted.split(), words
+    for words, phrase in [("-n 3 --map-by slot:pe=3", "do not fit"), ("--bind-to l3cache", "has no l3cache"),
+                          ("-n 3 --map-by ppr:1:socket", "make only 2"), ("--cpu-set 8", "only 0 to 7"),
+                          ("--map-by sockt", "did you mean socket?"), ("-n 9 --nooversubscribe", "not enough slots")]:
+        launch(opaline, words, "true").expect(1, phrase)
+
+
+def test_dealing_to_hosts(opaline):
+    for words, wanted in [(f"-H {A},{B},{A}", "aab"), (f"-H {A}:2 -H {B}:2 -n 3", "aab"), (f"-H {A},{B} -N 2", "aabb"),
+                          (f"-H {A},{B} -n 4 --oversubscribe", "aabb"), (f"-hosts {A},{B} -n 4", "abab"),
+                          (f"-hosts {A},{B} -ppn 2 -n 6", "aabbaa"), (f"-H {A}:2,{B}:2 --rank-by node", "abab"),
+                          (f"-H {A}:4,{B}:4 -n 6 --map-by socket:span", "aabbaa"), (f"-H {B} true : -H {A}:2", "baa"),
+                          (f"-H localhost,{C} --nolocal", "c")]:
+        assert hosts_of(opaline, words) == wanted, words
+    launch(opaline, f"-H {A},{B} -n 3 true").expect(1, "not enough slots", "--oversubscribe")
+    launch(opaline, "-H -oProxyCommand=x true").expect(1, "is not the name of a host")
+
+
+def test_dealing_matches_a_model(opaline):
+    draw = random.Random(os.environ.get("TEST_SEED", "1"))
+    for _ in range(8):
+        slots = [draw.randint(1, 4) for _ in HOSTS]
+        count, by_node = draw.randint(1, sum(slots)), draw.random() < 0.5
+        seats = [(nth, name) if by_node else (name, nth) for name, most in zip("abc", slots) for nth in range(most)]
+        words = f"-n {count} --map-by {'node' if by_node else 'slot'} -H " + ",".join(map("{}:{}".format, HOSTS, slots))
+        assert hosts_of(opaline, words) == "".join(seat[by_node] for seat in sorted(seats)[:count]), words
+
+
+def test_schedulers(opaline):
+    slurm = {"SLURM_JOB_ID": "7", "SLURM_JOB_NODELIST": "127.0.[9].[1-2],127.0.9.3", "SLURM_TASKS_PER_NODE": "2(x2),1"}
+    assert hosts_of(opaline, env=slurm) == "aabbc"
+    launch(opaline, "true", env={**slurm, "SLURM_JOB_NODELIST": "n[3-1]"}).expect(1, "bad range")
+    launch(opaline, "true", env={**slurm, "SLURM_JOB_NODELIST": "n[1-999999999]"}).expect(1, "limit")
+    assert hosts_of(opaline, env={"PBS_NODEFILE": str(opaline.write("nodes", f"{B}\n{B}\n{C}\n"))}) == "bbc"
+
+
+def untidy(text):
+    return b"\xef\xbb\xbf# ours\r\n\r\n" + text.replace(" ", " \t").replace("\n", "  # a note\r\n").encode()
+
+
+def test_files_as_people_save_them(opaline):
+    opaline.write("hosts", untidy(f"{A} SLOTS = 2 max_slots=3\n{B}\n{C}:1\n"))
+    assert hosts_of(opaline, "-machinefile hosts") == "aa" + "b" * 8 + "c"
+    launch(opaline, f"--hostfile hosts -H {A} -n 4 --oversubscribe true").expect(1, "max_slots")
+    opaline.write("ranks", untidy(f"rank 1={A} slot=1-2\nrank 0={B} slot=1:0-2\nRank 2 = +n0 slot=0:1,1:*\n"))
+    assert places(opaline, f"-H {A}:2,{B} --rankfile ranks true") == [
+        (B, "8-13"), (A, "2-5"), (A, "2,3,8,9,10,11,12,13,14,15")]
+    opaline.write("apps", untidy("-n 1 -x W=x printenv W\n-np 2 echo") + b" 'a # b' \"c  d\"\n")
+    assert launch(opaline, "--app apps").expect(0).lines == ["a # b c  d", "a # b c  d", "x"]
+    for option, text, phrase in [("--hostfile", "localhost\nlocalhost slots=two", 'slots is "two"'),
+                                 ("--hostfile", "\nlocalhost slos=2", "did you mean slots?"),
+                                 ("--rankfile", "rank 0=localhost slot=0\nrank 0=localhost slot=1", "placed already"),
+                                 ("--rankfile", "\nrank 0=localhost slot=2:0", "no socket 2"),
+                                 ("--app", "true\n-n 2 echo 'a", "not closed"), ("--app", "\n--app bad", "do not nest")]:
+        opaline.write("bad", text)
+        launch(opaline, option, "bad", "true" * (option != "--app")).expect(1, "bad:2: ", phrase)
+
+
+def test_output_and_input_options(opaline):
+    talk = ["sh", "-c", "echo out; printf err >&2"]
+    result = launch(opaline, "-n 1 -tag-output -output-filename logs", talk).expect(0)
+    assert (result.out, result.err) == ("[1,0]<stdout>:out\n", "[1,0]<stderr>:err\n")
+    assert (opaline.directory / "logs/1/rank.0/stderr").read_text() == "err"
+    result = launch(opaline, "-n 1 --output tag,merge-stderr-to-stdout", talk).expect(0)
+    assert result.out == "[1,0]<stdout>: out\n[1,0]<stdout>: err\n"
+    assert re.fullmatch(r"\w{3} \w{3} .* \d{4}<stdout>:x\n", launch(opaline, "-n 1 --timestamp-output echo x").out)
+    assert launch(opaline, f"-H localhost:2,{A} --stdin all wc -c", stdin="x" * 200000).lines == ["200000"] * 3
+    assert launch(opaline, "-n 1 -stdin none wc -c", stdin="x").lines == ["0"]
+    assert launch(opaline, "-n 1 -genv A 1 -env B=2 printenv A B").expect(0).lines == ["1", "2"]
+    assert "Process rank: 1 Bound: socket 1" in launch(opaline, "-n 2 --display-map true").expect(0).out

@@ -1,0 +1,192 @@
+/* Spawns, ports, names and joins. A spawned process runs the same test, and knows itself by its parent. */
+#include "harness.h"
+
+#include <dirent.h>
+#include <errno.h>
+#include <sys/socket.h>
+#include <sys/un.h>
+#include <unistd.h>
+
+#define SELF program_invocation_name
+#define WORDS(...) ((char *[]){__VA_ARGS__, NULL})
+
+static MPI_Comm parent(void)
+{
+    MPI_Comm comm;
+    MPI_Comm_get_parent(&comm);
+    return comm;
+}
+
+/* Each member sends each remote one a long message. */
+static void exchange(MPI_Comm inter, int remote_size)
+{
+    enum { LENGTH = 100000 };
+    int me, peers;
+    MPI_Comm_rank(inter, &me);
+    MPI_Comm_remote_size(inter, &peers);
+    CHECK_EQUAL(peers, remote_size);
+    char *out = scratch((size_t)peers, LENGTH), *in = scratch((size_t)peers, LENGTH);
+    for (int peer = 0; peer < peers; peer++)
+        fill_pattern(out + (size_t)peer * LENGTH, LENGTH, 10 * me + peer);
+    MPI_Alltoall(out, LENGTH, MPI_BYTE, in, LENGTH, MPI_BYTE, inter);
+    for (int peer = 0; peer < peers; peer++)
+        CHECK(has_pattern(in + (size_t)peer * LENGTH, LENGTH, 10 * peer + me));
+}
+
+static int descriptors(void)
+{
+    int count = 0;
+    DIR *listing = opendir("/proc/self/fd");
+    CHECK(listing);
+    while (readdir(listing))
+        count++;
+    closedir(listing);
+    return count;
+}
+
+TEST(spawn_in_a_loop, .ranks = "2")
+{
+    MPI_Comm inter = parent();
+    if (inter != MPI_COMM_NULL) {
+        exchange(inter, 2);
+        MPI_Comm_disconnect(&inter);
+        CHECK(parent() == MPI_COMM_NULL);
+        return;
+    }
+    for (int count = 1; count <= 3; count++) {
+        int codes[4] = {-1, -1, -1, -1};
+        MPI_Comm_spawn(rank == 1 ? SELF : NULL, WORDS("spawn_in_a_loop"), rank == 1 ? count : -5, MPI_INFO_NULL, 1,
+                       MPI_COMM_WORLD, &inter, codes);
+        CHECK(codes[count - 1] == MPI_SUCCESS && codes[count] == -1);
+        exchange(inter, count);
+        MPI_Comm_disconnect(&inter);
+    }
+}
+
+TEST(spawn_several_programs_and_merge, .ranks = "1")
+{
+    MPI_Comm inter = parent(), all;
+    bool child = inter != MPI_COMM_NULL;
+    if (child) {
+        int *application, found;
+        MPI_Comm_get_attr(MPI_COMM_WORLD, MPI_APPNUM, &application, &found);
+        CHECK_EQUAL(*application, rank > 0);
+        CHECK_EQUAL(getenv("ROLE") && !strcmp(getenv("ROLE"), "a b"), rank > 0);
+    } else {
+        MPI_Info infos[2] = {MPI_INFO_NULL};
+        char **words = WORDS("spawn_several_programs_and_merge");
+        MPI_Info_create(&infos[1]);
+        MPI_Info_set(infos[1], "env", "ROLE=a b");
+        MPI_Comm_spawn_multiple(2, WORDS(SELF, SELF), (char **[]){words, words}, (int[]){1, 2}, infos, 0,
+                                MPI_COMM_WORLD, &inter, MPI_ERRCODES_IGNORE);
+        MPI_Info_free(&infos[1]);
+    }
+    int place, sum;
+    MPI_Intercomm_merge(inter, child, &all);
+    MPI_Comm_rank(all, &place);
+    CHECK_EQUAL(place, child ? rank + 1 : 0);
+    MPI_Allreduce(&place, &sum, 1, MPI_INT, MPI_SUM, all);
+    CHECK_EQUAL(sum, 6);
+    MPI_Comm_free(&all);
+    MPI_Comm_free(&inter); /* which leaves MPI_Finalize to wait for the other side */
+}
+
+TEST(failed_spawn_reaches_every_rank, .ranks = "2", .btls = "sm")
+{
+    MPI_Comm inter;
+    char text[MPI_MAX_ERROR_STRING];
+    int codes[2] = {0}, length;
+    MPI_Comm_set_errhandler(MPI_COMM_WORLD, MPI_ERRORS_RETURN);
+    int code = MPI_Comm_spawn("./not-there", MPI_ARGV_NULL, 2, MPI_INFO_NULL, 0, MPI_COMM_WORLD, &inter, codes);
+    MPI_Error_string(code, text, &length);
+    CHECK(test_class_of(code) == MPI_ERR_SPAWN && codes[1] == MPI_ERR_SPAWN && strstr(text, "not-there"));
+    CHECK_ERROR(MPI_Comm_spawn("true", MPI_ARGV_NULL, 1, MPI_INFO_NULL, 0, MPI_COMM_WORLD, &inter, codes),
+                MPI_ERR_SPAWN);
+    CHECK_ERROR(MPI_Comm_spawn(SELF, MPI_ARGV_NULL, -1, MPI_INFO_NULL, 0, MPI_COMM_WORLD, &inter, codes), MPI_ERR_ARG);
+}
+
+TEST(connect_by_a_published_name, .ranks = "3")
+{
+    MPI_Comm half, inter;
+    char port[MPI_MAX_PORT_NAME] = "";
+    MPI_Comm_set_errhandler(MPI_COMM_WORLD, MPI_ERRORS_RETURN);
+    MPI_Comm_set_errhandler(MPI_COMM_SELF, MPI_ERRORS_RETURN);
+    MPI_Comm_split(MPI_COMM_WORLD, rank > 0, 0, &half);
+    if (rank == 0) {
+        MPI_Open_port(MPI_INFO_NULL, port);
+        CHECK_ERROR(MPI_Publish_name("ocean model", MPI_INFO_NULL, port), MPI_SUCCESS);
+        CHECK_ERROR(MPI_Publish_name("ocean model", MPI_INFO_NULL, port), MPI_ERR_SERVICE);
+    }
+    MPI_Barrier(MPI_COMM_WORLD);
+    CHECK_ERROR(MPI_Lookup_name("ocean model", MPI_INFO_NULL, port), MPI_SUCCESS);
+    CHECK_ERROR((rank ? MPI_Comm_connect : MPI_Comm_accept)(port, MPI_INFO_NULL, 0, half, &inter), MPI_SUCCESS);
+    exchange(inter, rank ? 1 : 2);
+    MPI_Comm_disconnect(&inter);
+    if (rank == 0) {
+        CHECK_ERROR(MPI_Unpublish_name("ocean model", MPI_INFO_NULL, port), MPI_SUCCESS);
+        CHECK_ERROR(MPI_Unpublish_name("ocean model", MPI_INFO_NULL, port), MPI_ERR_SERVICE);
+        MPI_Close_port(port);
+    }
+    MPI_Barrier(MPI_COMM_WORLD);
+    CHECK_ERROR(MPI_Comm_connect(port, MPI_INFO_NULL, 0, half, &inter), MPI_ERR_PORT);
+    CHECK_ERROR(MPI_Comm_accept(port, MPI_INFO_NULL, 0, half, &inter), MPI_ERR_PORT);
+    CHECK_ERROR(MPI_Comm_connect("nonsense", MPI_INFO_NULL, 0, half, &inter), MPI_ERR_PORT);
+    CHECK_ERROR(MPI_Lookup_name("ocean model", MPI_INFO_NULL, port), MPI_ERR_NAME);
+    MPI_Comm_free(&half);
+}
+
+TEST(a_port_admits_only_its_secret, .ranks = "2", .btls = "sm")
+{
+    MPI_Comm inter;
+    MPI_Info impatient;
+    char port[MPI_MAX_PORT_NAME] = "", forged[MPI_MAX_PORT_NAME];
+    MPI_Comm_set_errhandler(MPI_COMM_SELF, MPI_ERRORS_RETURN);
+    MPI_Info_create(&impatient);
+    MPI_Info_set(impatient, "timeout", "1");
+    if (rank == 0)
+        MPI_Open_port(MPI_INFO_NULL, port);
+    MPI_Bcast(port, sizeof port, MPI_CHAR, 0, MPI_COMM_WORLD);
+    if (rank == 1) /* nobody accepts yet; the port must later pass over this caller */
+        CHECK_ERROR(MPI_Comm_connect(port, impatient, 0, MPI_COMM_SELF, &inter), MPI_ERR_PORT);
+    MPI_Barrier(MPI_COMM_WORLD);
+    if (rank == 1) {
+        memcpy(forged, port, sizeof port);
+        forged[strcspn(forged, ",") - 1] ^= 1;
+        CHECK_ERROR(MPI_Comm_connect(forged, MPI_INFO_NULL, 0, MPI_COMM_SELF, &inter), MPI_ERR_PORT);
+    }
+    CHECK_ERROR((rank ? MPI_Comm_connect : MPI_Comm_accept)(port, MPI_INFO_NULL, 0, MPI_COMM_SELF, &inter),
+                MPI_SUCCESS);
+    exchange(inter, 1);
+    MPI_Comm_disconnect(&inter);
+    if (rank == 0)
+        MPI_Close_port(port);
+    MPI_Info_free(&impatient);
+}
+
+TEST(ports_keep_no_descriptors, .ranks = "1", .btls = "sm")
+{
+    char port[MPI_MAX_PORT_NAME];
+    for (int round = 0, first = 0; round < 200; round++) {
+        MPI_Open_port(MPI_INFO_NULL, port);
+        MPI_Close_port(port);
+        first = round ? first : descriptors();
+        CHECK_EQUAL(descriptors(), first);
+    }
+}
+
+TEST(join_leaves_the_socket_quiet, .ranks = "2")
+{
+    struct sockaddr_un address = {.sun_family = AF_UNIX, .sun_path = "meeting"};
+    int fd = socket(AF_UNIX, SOCK_STREAM, 0);
+    if (rank == 0)
+        CHECK(!bind(fd, (struct sockaddr *)&address, sizeof address) && !listen(fd, 1));
+    MPI_Barrier(MPI_COMM_WORLD);
+    CHECK(rank ? !connect(fd, (struct sockaddr *)&address, sizeof address) : (fd = accept(fd, NULL, NULL)) >= 0);
+    MPI_Comm inter;
+    char word[3] = "";
+    MPI_Comm_join(fd, &inter);
+    CHECK(write(fd, "hi", 2) == 2 && read(fd, word, 3) == 2 && !strcmp(word, "hi"));
+    exchange(inter, 1);
+    MPI_Comm_disconnect(&inter);
+    close(fd);
+}
