@@ -21,7 +21,7 @@ enum {
 #define WRITER (UINT64_C(1) << FIELD_BITS)
 #define TICKET (UINT64_C(1) << TAKEN_SHIFT)
 
-enum { COURTESY_US = 10000, LONGEST_BUSY_PAUSE_US = 128, LONGEST_PAUSE_US = 1024 };
+enum { COURTESY_US = 10000, PAUSE_PER_WRITER_US = 4, LONGEST_BUSY_PAUSE_US = 128, LONGEST_PAUSE_US = 1024 };
 
 static uint64_t served(uint64_t word)
 {
@@ -103,17 +103,22 @@ static bool replace(attempt_t *attempt, uint64_t wanted)
 
 typedef bool condition_t(uint64_t word, uint64_t ticket);
 
-/* Looks again after growing pauses, until the condition holds or the deadline comes. */
+/*
+ * Looks again after growing pauses, until the condition holds or the deadline comes. The pauses start afresh whenever
+ * the writers' queue moves: otherwise each one's late look would lengthen the pauses of those behind it.
+ */
 static void poll_until(attempt_t *attempt, condition_t *holds, uint64_t ticket, uint64_t deadline)
 {
-    for (long pause_us = 1; !attempt->failed && !holds(attempt->word, ticket) && opal_now() < deadline;
-         pause_us = OPAL_MIN(pause_us + pause_us / 4 + 1, LONGEST_PAUSE_US)) {
-        uint64_t end = opal_now() + (uint64_t)pause_us * OPAL_MICROSECOND;
+    for (long pause_us = 1; !attempt->failed && !holds(attempt->word, ticket) && opal_now() < deadline;) {
+        uint64_t end = opal_now() + (uint64_t)pause_us * OPAL_MICROSECOND, before = served(attempt->word);
         do {
             if (!opal_progress_or_yield(ompi_win_channel(attempt->win)) && pause_us > LONGEST_BUSY_PAUSE_US)
                 nanosleep(&(struct timespec){.tv_nsec = pause_us * (long)OPAL_MICROSECOND / 2}, NULL);
         } while (opal_now() < end);
         look(attempt);
+        long ahead = (long)((ticket - served(attempt->word)) & FIELD);
+        pause_us = served(attempt->word) == before ? pause_us + pause_us / 4 + 1 : 1 + ahead * PAUSE_PER_WRITER_US;
+        pause_us = OPAL_MIN(pause_us, LONGEST_PAUSE_US);
     }
 }
 
@@ -150,7 +155,7 @@ static void take_shared(attempt_t *attempt)
         poll_until(attempt, has_served, served(attempt->word), opal_now() + COURTESY_US * OPAL_MICROSECOND);
         add(attempt, READER);
     }
-    await(attempt, has_no_writer, 0);
+    await(attempt, has_no_writer, served(attempt->word) + 1);
 }
 
 static void take_exclusive(attempt_t *attempt)

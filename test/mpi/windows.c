@@ -267,14 +267,21 @@ TEST(a_window_that_one_rank_cannot_make_fails_on_all)
 {
     char *base;
     MPI_Win win;
-    MPI_Aint too_much = (MPI_Aint)sysconf(_SC_PHYS_PAGES) * sysconf(_SC_PAGESIZE) * 64;
     MPI_Comm_set_errhandler(WORLD, MPI_ERRORS_RETURN);
     CHECK_ERROR(MPI_Win_create(&base, rank ? -1 : 8, 1, MPI_INFO_NULL, WORLD, &win), MPI_ERR_SIZE);
     CHECK_ERROR(MPI_Win_create(&base, 8, rank, MPI_INFO_NULL, WORLD, &win), MPI_ERR_DISP);
     CHECK_ERROR(MPI_Win_allocate(rank ? INTPTR_MAX : 8, 1, MPI_INFO_NULL, WORLD, &base, &win), MPI_ERR_NO_MEM);
-    CHECK_ERROR(MPI_Win_allocate_shared(rank ? too_much : 8, 1, MPI_INFO_NULL, WORLD, &base, &win), MPI_ERR_NO_MEM);
     CHECK_ERROR(MPI_Win_allocate_shared(INTPTR_MAX, 1, MPI_INFO_NULL, WORLD, &base, &win), MPI_ERR_NO_MEM);
     CHECK_ERROR(MPI_Free_mem(&base), MPI_ERR_BASE);
+}
+
+TEST(a_shared_window_that_memory_cannot_back_fails_at_once, .large = true)
+{
+    char *base;
+    MPI_Win win;
+    MPI_Aint too_much = (MPI_Aint)sysconf(_SC_PHYS_PAGES) * sysconf(_SC_PAGESIZE) * 64;
+    MPI_Comm_set_errhandler(WORLD, MPI_ERRORS_RETURN);
+    CHECK_ERROR(MPI_Win_allocate_shared(rank ? too_much : 8, 1, MPI_INFO_NULL, WORLD, &base, &win), MPI_ERR_NO_MEM);
 }
 
 TEST(blocks_of_alloc_mem_never_overlap, .btls = "sm")
