@@ -25,12 +25,15 @@ pkglib_LTLIBRARIES =
 bin_PROGRAMS =
 nodist_include_HEADERS = include/mpi.h
 dist_sysconf_DATA = opal/openmpi-mca-params.conf
+supportdir = $(pkglibdir)
+dist_support_DATA = orte/tools/mpirun/report.html opal/mca/memchecker/valgrind/opaline.supp
 # Symbolic links to install, as DIRECTORY/NAME:TARGET.
 links = $(bindir)/mpiexec:mpirun
 
 # What the generator writes. It leaves an unchanged file alone, so a stamp says when it last ran.
-generated = include/mpi.h ompi/bindings/api.h $(c_bindings)
 BUILT_SOURCES = opal/opal_config.h $(generated)
+nodist_libopaline_mpi_la_SOURCES = ompi/watch/generated_calls.c
+generated = include/mpi.h ompi/bindings/api.h $(nodist_libopaline_mpi_la_SOURCES) $(c_bindings)
 CLEANFILES = $(generated) generated.stamp
 EXTRA_DIST = LICENSE README.md autogen.sh config/find_sources.py $(generator_inputs) contrib docs examples test
 

@@ -197,7 +197,7 @@ class Binding:
             persistent = str(function.form == "persistent").lower()
             later = f"&(ompi_deferred_t){{&request_, {persistent}}}"
             arguments.append("NULL" if function.form == "blocking" else later)
-        return f"{function.call}({', '.join(arguments)})"
+        return f"{function.entry}({', '.join(arguments)})"
 
     def raised(self, error: str, owner: str) -> str:
         if "quiet" in self.function.attributes:

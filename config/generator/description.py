@@ -44,6 +44,21 @@ class Function:
         """The parameters that this width has."""
         return [p for p in self.parameters if self.large or "large" not in p.conditions]
 
+    @property
+    def watched(self) -> bool:
+        """Whether the tools see it: it may make progress, use a buffer, or create or free an object."""
+        if self.chapter in ("tool", "removed") or self.attributes.keys() & {"unsupported", "returns", "quiet"}:
+            return False
+        objects = ("comm", "anytype", "op", "group", "info", "win", "file")
+        return self.chapter in ("message", "collective", "window", "file", "dynamic", "partitioned") or \
+            self.name in ("Finalize", "Session_finalize") or bool(self.form) or \
+            any(p.kind == "request" or (p.kind in objects and p.direction != "in") for p in self.parameters)
+
+    @property
+    def entry(self) -> str:
+        """What a binding calls."""
+        return f"ompi_calls.{self.name[:-2] if self.large else self.name}" if self.watched else self.call
+
 
 @dataclass
 class Api:

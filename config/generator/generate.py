@@ -11,6 +11,7 @@ from c_header import mpi_h
 from description import read_api
 from fortran_files import fortran_files
 from internal_header import api_h
+from watched_calls import watched_c
 
 
 def write(path: Path, lines: Iterable[str]) -> None:
@@ -25,6 +26,7 @@ def main(description: str, build: str, version: str) -> None:
     api = read_api(Path(description))
     write(Path(build, "include/mpi.h"), mpi_h(api, version))
     write(Path(build, "ompi/bindings/api.h"), api_h(api))
+    write(Path(build, "ompi/watch/generated_calls.c"), watched_c(api))
     for chapter in {function.chapter for function in api.functions}:
         write(Path(build, f"ompi/bindings/c/generated_{chapter}.c"), chapter_c(api, chapter))
     for name, lines in fortran_files(api).items():

@@ -22,13 +22,17 @@ def declare_internal(p: Parameter) -> str:
     return declare(p, True)
 
 
-def prototype(function: Function) -> str:
+def internal_parameters(function: Function) -> list[str]:
     parameters = [declare_internal(p) for p in function.parameters if not p.added]
     if extra := function.attributes.get("with"):
         parameters.append(EXTRA_PARAMETERS.get(extra, "ompi_kind_t kind"))
     if function.form:
         parameters.append("ompi_deferred_t *later")
-    return f"OPAL_API {return_type(function)} {function.call}({', '.join(parameters) or 'void'});"
+    return parameters
+
+
+def declarator(function: Function, name: str) -> str:
+    return f"{return_type(function)} {name}({', '.join(internal_parameters(function)) or 'void'})"
 
 
 def api_h(api: Api) -> Iterator[str]:
@@ -39,5 +43,7 @@ def api_h(api: Api) -> Iterator[str]:
     for function in sorted(api.functions, key=lambda f: "call" in f.attributes):
         if "unsupported" not in function.attributes and function.call.isidentifier() and function.call not in declared:
             declared.add(function.call)
-            yield prototype(function)
-    yield "\n#endif"
+            yield f"OPAL_API {declarator(function, function.call)};"
+    yield "\n/* Leads to the functions above, or to the tools' wrappers around them. */\ntypedef struct {"
+    yield from (f"    {declarator(f, f'(*{f.name})')};" for f in api.functions if f.watched and not f.large)
+    yield "} ompi_calls_t;\nOPAL_API extern ompi_calls_t ompi_calls;\n\n#endif"

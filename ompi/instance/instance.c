@@ -2,6 +2,7 @@
 
 #include "ompi/mca/coll/coll.h"
 #include "ompi/mca/pml/pml.h"
+#include "ompi/watch/call.h"
 #include "opal/mca/btl/btl.h"
 #include "opal/opal.h"
 #include "orte/runtime/runtime.h"
@@ -43,6 +44,8 @@ static int start(void)
     if (!started &&
         (orte_start(layers) != OPAL_SUCCESS || ompi_pml_select() != OPAL_SUCCESS || ompi_coll_select() != OPAL_SUCCESS))
         return MPI_ERR_OTHER;
+    if (!started)
+        ompi_watch_start();
     started = true;
     orte_set_engaged(true);
     return MPI_SUCCESS;

@@ -82,7 +82,8 @@ int ompi_iprobe(int source, int tag, ompi_comm_t *comm, int *flag, MPI_Status *s
 
 int ompi_mprobe(int source, int tag, ompi_comm_t *comm, ompi_message_t **message, MPI_Status *status)
 {
-    OPAL_WAIT_UNTIL(comm->channel, look(source, tag, comm, message, status));
+    ompi_awaited_t awaited = {.comm = comm, .peer = source, .tag = tag};
+    OPAL_WAIT_FOR(OMPI_AWAITS_PEER, &awaited, comm->channel, NULL, look(source, tag, comm, message, status));
     return MPI_SUCCESS;
 }
 

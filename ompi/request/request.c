@@ -87,7 +87,7 @@ static OPAL_ALWAYS_INLINE int conclude(ompi_request_t **place, MPI_Status *statu
 
 static OPAL_NOINLINE void wait_for_pending(const ompi_request_t *request)
 {
-    OPAL_WAIT_UNTIL(request->channel, ompi_request_is_complete(request));
+    OPAL_WAIT_FOR(OMPI_AWAITS_REQUEST, request, request->channel, NULL, ompi_request_is_complete(request));
 }
 
 static OPAL_ALWAYS_INLINE void wait_for(const ompi_request_t *request)
@@ -180,7 +180,8 @@ static int find_complete(int count, ompi_request_t **requests, manner_t manner)
     int found = first_complete(count, requests);
     opal_channel_t *channel = found == -1 ? busy_channel(count, requests) : NULL;
     if (channel && manner == WAIT)
-        OPAL_WAIT_UNTIL(channel, first_complete(count, requests) != -1);
+        OPAL_WAIT_FOR(OMPI_AWAITS_ANY_REQUEST, (&(ompi_awaited_t){.requests = requests, .count = count}), channel, NULL,
+                      first_complete(count, requests) != -1);
     else if (channel)
         opal_progress_or_yield(channel);
     return found == -1 ? first_complete(count, requests) : found;

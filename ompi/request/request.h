@@ -30,6 +30,16 @@ struct ompi_request {
     void *owner; /* for on_complete */
 };
 
+/* The subjects of waits: a request, or an ompi_awaited_t. */
+enum { OMPI_AWAITS_REQUEST = 1, OMPI_AWAITS_ANY_REQUEST, OMPI_AWAITS_PEER };
+
+typedef struct {
+    const ompi_comm_t *comm;
+    int peer, tag;
+    ompi_request_t *const *requests;
+    int count;
+} ompi_awaited_t;
+
 /* What every operation returns that was done before its call was. */
 OPAL_API extern ompi_request_t ompi_request_done;
 

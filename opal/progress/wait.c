@@ -23,6 +23,8 @@ _Atomic unsigned opal_open_channels;
 _Atomic unsigned opal_others_mask = OPAL_OTHERS_SELDOM;
 _Atomic int opal_sleepers;
 static _Atomic int light_sleepers;
+_Atomic unsigned opal_inquiry;
+void (*opal_inquiry_hook)(opal_wait_t *wait);
 
 /* One sleeper polls the descriptors. The others wait for it, or for any thread, to count a wake-up. */
 static struct {
@@ -128,6 +130,8 @@ bool opal_progress_or_yield(opal_channel_t *channel)
 {
     if (progress_all(channel))
         return true;
+    if (OPAL_UNLIKELY(atomic_load_explicit(&opal_inquiry, memory_order_acquire)))
+        opal_inquiry_hook(NULL);
     unsigned spins = atomic_load_explicit(&opal_wait_spins, memory_order_relaxed);
     if (spins < SPINS || atomic_load_explicit(&channel->polls, memory_order_relaxed) % 1024 == 0)
         yield_processor();
@@ -229,11 +233,14 @@ static void restart(opal_wait_t *wait)
     if (wait->stage == OPAL_WAIT_DROWSY)
         opal_wait_rouse(wait);
     wait->stage = OPAL_WAIT_FRESH;
+    wait->inquiries = 0;
     wait->spins_left = atomic_load_explicit(&opal_wait_spins, memory_order_relaxed);
 }
 
 void opal_wait_slowly(opal_wait_t *wait)
 {
+    if (OPAL_UNLIKELY(atomic_load_explicit(&opal_inquiry, memory_order_acquire)))
+        opal_inquiry_hook(wait);
     bool may_spin = atomic_load_explicit(&opal_wait_spins, memory_order_relaxed) == SPINS;
     if (wait->stage != OPAL_WAIT_DROWSY && progress_all(wait->channel)) {
         restart(wait);

@@ -12,16 +12,28 @@ typedef struct {
 } opal_wait_config_t;
 OPAL_API extern opal_wait_config_t opal_wait_config;
 
+/* What a wait is for, in the terms of the layer above, for hang reports. Zeroed if it does not say. */
+typedef struct {
+    int kind;
+    const void *what;
+} opal_subject_t;
+
 typedef struct {
     opal_channel_t *channel;
     opal_bell_t *bell; /* also rings when the awaited thing changes; may be NULL */
     unsigned spins_left;
     enum { OPAL_WAIT_FRESH, OPAL_WAIT_SPINNING, OPAL_WAIT_YIELDING, OPAL_WAIT_DROWSY, OPAL_WAIT_WOKEN } stage;
     uint64_t mark; /* when the stage began; while drowsy, the count of wake-ups */
+    opal_subject_t subject;
+    unsigned inquiries; /* that have found it waiting since anything last happened */
 } opal_wait_t;
 
 extern const mca_counter_t opal_wait_counters[];
 extern mca_event_t opal_wait_events[];
+
+/* While this is not 0, threads that wait call the hook, under no lock; and those that poll in vain, with NULL. */
+OPAL_API extern _Atomic unsigned opal_inquiry;
+OPAL_API extern void (*opal_inquiry_hook)(opal_wait_t *wait);
 
 int opal_wait_start(void);
 
@@ -76,9 +88,10 @@ static OPAL_ALWAYS_INLINE void opal_wait_step(opal_wait_t *wait)
             opal_wait_rouse(&wait_);                                                                                   \
     } while (0)
 
-#define OPAL_WAIT_ON_BELL(on_channel, on_bell, condition)                                                              \
-    OPAL_WAIT_(condition, .channel = (on_channel), .bell = (on_bell),                                                  \
+#define OPAL_WAIT_FOR(its_kind, its_subject, on_channel, on_bell, condition)                                           \
+    OPAL_WAIT_(condition, .channel = (on_channel), .bell = (on_bell), .subject = {(its_kind), (its_subject)},          \
                .spins_left = atomic_load_explicit(&opal_wait_spins, memory_order_relaxed))
+#define OPAL_WAIT_ON_BELL(on_channel, on_bell, condition) OPAL_WAIT_FOR(0, NULL, on_channel, on_bell, condition)
 #define OPAL_WAIT_UNTIL(on_channel, condition) OPAL_WAIT_ON_BELL(on_channel, NULL, condition)
 
 /* For what is never quick: goes straight to sleep. */

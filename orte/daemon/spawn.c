@@ -61,6 +61,19 @@ static void prepend(opal_strings_t *environment, const char *name, const char *d
     put(environment, opal_format("%s%s%s%s", name, directory, old && *old ? ":" : "", old ? old : ""));
 }
 
+/* A script may start Valgrind, so this does not go by the program's name. Valgrind splits its options at blanks. */
+static void offer_suppressions(opal_strings_t *environment)
+{
+    char *file = opal_format("%s/opaline.supp", opal_directory(OPAL_PKGLIBDIR));
+    const char *old = "";
+    for (size_t i = 0; i < environment->count; i++)
+        if (!strncmp(environment->items[i], "VALGRIND_OPTS=", strlen("VALGRIND_OPTS=")))
+            old = strchr(environment->items[i], '=') + 1;
+    if (!strpbrk(file, " \t") && !strstr(old, file) && access(file, R_OK) == 0)
+        put(environment, opal_format("VALGRIND_OPTS=--suppressions=%s%s%s", file, *old ? " " : "", old));
+    free(file);
+}
+
 static int build_environment(const orte_child_t *child, opal_strings_t *environment)
 {
     const orte_job_t *job = child->share->job;
@@ -85,6 +98,7 @@ static int build_environment(const orte_child_t *child, opal_strings_t *environm
     put(environment, opal_format(ORTE_ENV_LAUNCHER "=%d", (int)getpid()));
     put(environment, opal_format(ORTE_ENV_CROWDED "=%d", child->share->crowded));
     put(environment, opal_strdup(orte_guardian_mark));
+    offer_suppressions(environment);
     opal_strings_t for_pmix = {0};
     int rc = orte_server_environment(child, &for_pmix);
     put_all(environment, &for_pmix);

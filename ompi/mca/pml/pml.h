@@ -15,6 +15,26 @@ struct ompi_message {
     ompi_comm_t *comm; /* held */
 };
 
+/* A transfer that is not complete, or a message that no receive has taken. */
+typedef struct {
+    enum { OMPI_PENDING_SEND, OMPI_PENDING_RECEIVE, OMPI_PENDING_UNMATCHED } kind;
+    const ompi_comm_t *comm; /* of a message, it may be NULL */
+    int peer, tag;
+    size_t bytes;
+    const void *request; /* of a transfer: itself, or the request that it is part of */
+    bool blocking;
+    opal_name_t sender; /* of a message */
+    uint64_t label;
+} ompi_pending_t;
+
+typedef void ompi_pending_visitor_t(const ompi_pending_t *pending, void *context);
+
+/* Gives each send a label, or 0, and sees it again at the receive that it matches. Both run under the lock. */
+typedef struct {
+    uint64_t (*label)(int tag);
+    void (*matched)(const opal_cursor_t *buffer, int source, size_t size, uint64_t label);
+} ompi_pml_observer_t;
+
 typedef struct {
     /* These take the lock of the communicator's channel. */
     int (*send)(const void *buffer, int64_t count, ompi_datatype_t *type, int dest, int tag, ompi_comm_t *comm);
@@ -26,6 +46,8 @@ typedef struct {
                  ompi_request_t **request);
     /* Whether nothing that a peer may be waiting for is still to be sent. Takes each channel's lock. */
     bool (*is_flushed)(void);
+    /* Visits under each channel's lock, which it takes. */
+    void (*list)(ompi_pending_visitor_t *visit, void *context);
 
     /* The caller of the rest holds the lock. */
     void (*attach)(ompi_comm_t *comm);
@@ -40,7 +62,8 @@ typedef struct {
     /* An active request, which takes the message over. */
     ompi_request_t *(*recv_message)(const ompi_data_t *data, ompi_message_t *message);
 
-    void (*start)(void); /* once */
+    void (*start)(void);                                  /* once */
+    void (*observe)(const ompi_pml_observer_t *observer); /* before the first message */
 } ompi_pml_t;
 
 OPAL_API extern ompi_pml_t ompi_pml;

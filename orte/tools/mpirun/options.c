@@ -3,6 +3,7 @@
 
 #include "opal/util/report.h"
 #include "orte/runtime/protocol.h"
+#include "orte/tools/mpirun/tools.h"
 
 #include <limits.h>
 #include <stdio.h>
@@ -165,6 +166,26 @@ static int show_version(orte_job_t *job OPAL_UNUSED, char **values OPAL_UNUSED)
     exit(EXIT_SUCCESS);
 }
 
+static int check(orte_job_t *job, char **values OPAL_UNUSED)
+{
+    mpirun_tools.checking = true;
+    return set_parameter(job, (char *[]){"watch_check", "true"});
+}
+
+/* With no budget, a send waits for its receive. */
+static int check_synchronously(orte_job_t *job, char **values)
+{
+    set_parameter(job, (char *[]){"pml_ob1_eager_budget", "0"});
+    return check(job, values);
+}
+
+static int profile(orte_job_t *job, char **values)
+{
+    mpirun_tools.profile_directory = opal_strdup(values[0]);
+    return mpirun_profile_prepare() == OPAL_SUCCESS ? set_parameter(job, (char *[]){"watch_profile", "true"})
+                                                    : OPAL_ERROR;
+}
+
 const option_t mpirun_option_table[] = {
     {"n,np,c", "N", .apply = set_count, "start N ranks (default: one for each slot)"},
     {"x", "NAME[=VALUE]", .apply = export_variable, "set a variable in the ranks' environment"},
@@ -173,7 +194,10 @@ const option_t mpirun_option_table[] = {
     {"path", "DIRECTORIES", .apply = set_search_path, "look for the program there first"},
     {"app,configfile", "FILE", .apply = set_appfile,
      "read the programs from a file, one with its options on each line"},
-    {"timeout", "SECONDS", .apply = set_timeout, "end the job after this long, with status 110 (also MPIEXEC_TIMEOUT)"},
+    {"timeout", "SECONDS", .apply = set_timeout, "report on the job and end it after this long (also MPIEXEC_TIMEOUT)"},
+    {"check", NULL, .apply = check, "look for deadlocks and other mistakes in the use of MPI"},
+    {"check-synchronous", NULL, .apply = check_synchronously, "the same, with no send buffered"},
+    {"profile", "DIRECTORY", .apply = profile, "write profile.json and report.html there"},
 
     {"host,H", "A,B:4", .apply = add_hosts, "use these hosts; a bare name is one slot"},
     {"hostfile,machinefile", "FILE", .apply = set_hostfile, "use its hosts, from lines such as \"a slots=4\""},
@@ -217,6 +241,7 @@ const option_t mpirun_option_table[] = {
     {"version,V", NULL, .apply = show_version, "print the version"},
     {"help,h", NULL, .apply = mpirun_show_help, "print this text"},
 
+    {"report-state-on-timeout,get-stack-traces", NULL, .apply = accept_default},
     {"q,quiet,noprefix,genvnone,envnone,output-copy", NULL, .apply = accept_default},
     {"hydra", NULL, .apply = follow_hydra},
     {"genvlist,envlist", "NAMES", .apply = export_list},

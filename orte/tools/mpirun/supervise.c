@@ -1,5 +1,5 @@
 /* The run as a whole: signals, the time limit and the verdict. The first failure gives it its message and status. */
-#include "orte/tools/mpirun/mpirun.h"
+#include "orte/tools/mpirun/tools.h"
 
 #include "opal/util/report.h"
 #include "orte/daemon/daemon.h"
@@ -81,24 +81,35 @@ static void limit_the_wait(void)
 
 static void on_finished(void)
 {
-    run.finished = true;
     mpirun_lines_flush();
+    const char *fault = mpirun_tools_finish();
+    if (fault)
+        mpirun_fail(EXIT_FAILURE, 0, "%s", fault);
+    run.finished = true;
     print_verdict();
     limit_the_wait();
     mpirun_output_drain(leave_loop);
 }
 
-static void on_timeout(evutil_socket_t fd OPAL_UNUSED, short what OPAL_UNUSED, void *unused OPAL_UNUSED)
+static void end_for_time(void)
 {
     if (!run.finished)
         mpirun_fail(STATUS_TIMEOUT, SIGTERM, "the job reached its time limit of %d s (--timeout)",
                     mpirun_options.timeout);
 }
 
+static void on_timeout(evutil_socket_t fd OPAL_UNUSED, short what OPAL_UNUSED, void *unused OPAL_UNUSED)
+{
+    if (!run.finished && !run.ending)
+        mpirun_hang_report(end_for_time);
+}
+
 static void on_signal(evutil_socket_t number, short what OPAL_UNUSED, void *unused OPAL_UNUSED)
 {
     if (number == SIGUSR1 || number == SIGUSR2 || number == SIGCONT) {
         ORTE_TELL(ORTE_SIGNAL, ORTE_EVERY_NODE, 0, number, false);
+    } else if (number == SIGQUIT) {
+        mpirun_hang_report(NULL);
     } else if (number == SIGTSTP) {
         ORTE_TELL(ORTE_SIGNAL, ORTE_EVERY_NODE, 0, SIGSTOP, false);
         orte_tree_fall_silent();
@@ -135,6 +146,7 @@ int mpirun_supervise(orte_job_t *job)
     mpirun_lines_start();
     mpirun_services_start();
     mpirun_jobs_start(job);
+    mpirun_tools_start(job);
     event_base_loop(orte_tree.loop, EVLOOP_NO_EXIT_ON_EMPTY);
     return run.status;
 }

@@ -25,6 +25,7 @@ typedef struct {
     char *panels;
     size_t bytes;
     opal_channel_t *channel;
+    ompi_awaited_t awaited;
 } board_t;
 
 static inline board_flag_t *board_flag(const board_t *board, int rank, uint64_t meeting)
@@ -64,8 +65,9 @@ static OPAL_ALWAYS_INLINE int board_meet(board_t *board, uint64_t total)
         const board_flag_t *flag = board_flag(board, rank, meeting);
         if (rank == board->rank)
             continue;
-        OPAL_WAIT_ON_BELL(board->channel, board->bell,
-                          atomic_load_explicit(&flag->meeting, memory_order_acquire) == meeting);
+        board->awaited.peer = rank;
+        OPAL_WAIT_FOR(OMPI_AWAITS_PEER, &board->awaited, board->channel, board->bell,
+                      atomic_load_explicit(&flag->meeting, memory_order_acquire) == meeting);
         odd = OPAL_UNLIKELY(flag->total != total) ? rank : odd;
     }
     return odd;

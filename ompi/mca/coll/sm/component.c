@@ -53,7 +53,8 @@ static board_t *open_board(const ompi_comm_t *comm, const opal_ticket_t *ticket)
                        .flags = (void *)(base + OPAL_BELL_BYTES((size_t)comm->size)),
                        .panels = base + panels_offset((size_t)comm->size),
                        .bytes = ticket->size,
-                       .channel = comm->channel};
+                       .channel = comm->channel,
+                       .awaited = {.comm = comm, .tag = OMPI_TAG_COLLECTIVE}};
     opal_bell_subscribe(board->bell, (uint32_t)comm->size);
     boards++;
     return board;

@@ -38,6 +38,13 @@ static void start(void)
     opal_packet_landings[OB1_DATA] = ob1_land_data;
     ob1_config.node_eager_limit = OPAL_MIN(ob1_config.node_eager_limit, ob1_config.eager_limit);
     ob1_config.packet_limit = OPAL_MIN(ob1_config.packet_limit, ob1_config.node_eager_limit);
+    ob1_config.packets_below = ob1_config.packet_limit + 1;
+}
+
+static void observe(const ompi_pml_observer_t *observer)
+{
+    ob1_config.observer = observer;
+    ob1_config.packets_below = 0;
 }
 
 static const ompi_pml_t ops = {
@@ -54,6 +61,8 @@ static const ompi_pml_t ops = {
     .probe = ob1_probe,
     .recv_message = ob1_recv_message,
     .start = start,
+    .list = ob1_list,
+    .observe = observe,
 };
 
 MCA_COMPONENT(pml, ob1, .help = "Matching and protocols over the btl transports", .priority = 20, .essential = true,

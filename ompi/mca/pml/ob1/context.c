@@ -42,6 +42,7 @@ ob1_context_t *ob1_context_find(ob1_lane_t *lane, uint64_t id)
 void ob1_attach(ompi_comm_t *comm)
 {
     comm->pml_state = ob1_context_find(ob1_lane(comm->channel), comm->context);
+    ((ob1_context_t *)comm->pml_state)->comm = comm;
     comm->pml_peers = opal_alloc((size_t)comm->peer_count, sizeof(void *));
 }
 
@@ -50,6 +51,7 @@ void ob1_detach(ompi_comm_t *comm)
 {
     ob1_lane_t *lane = ob1_lane(comm->channel);
     ob1_context_t *context = comm->pml_state;
+    context->comm = NULL;
     free(comm->pml_peers);
     if (opal_list_empty(&context->unexpected.entries)) {
         *place_of(lane, context->id) = context->next_in_bucket;

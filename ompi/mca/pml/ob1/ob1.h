@@ -42,6 +42,7 @@ typedef struct {
     uint64_t size, address;
     uint64_t send; /* the handle of the sender's request */
     uint64_t flags;
+    uint64_t label; /* goes only if it is not 0, since the rest just fills a slot of btl/sm */
 } ob1_offer_t;
 
 typedef struct ob1_request ob1_request_t;
@@ -78,6 +79,7 @@ typedef struct ob1_peer {
 typedef struct ob1_context {
     uint64_t id;
     ob1_queue_t posted, unexpected;
+    const ompi_comm_t *comm; /* while it exists */
     struct ob1_context *next_in_bucket;
 } ob1_context_t;
 
@@ -94,6 +96,7 @@ struct ob1_request {
     ob1_offer_t offer;
     size_t moved, length; /* of the bytes that go in packets */
     size_t lent;          /* the next of them, which the transport has borrowed */
+    uint64_t label;
     uint32_t serial;
     ob1_way_t way;
     uint64_t permit, destination;  /* for the sender to write, and where */
@@ -128,6 +131,8 @@ typedef struct {
 typedef struct {
     size_t packet_limit, eager_limit, node_eager_limit, budget, fragment;
     int patience_us, way;
+    size_t packets_below; /* packet_limit + 1; or 0, so that every message has an offer to carry its label */
+    const ompi_pml_observer_t *observer;
 } ob1_config_t;
 
 extern ob1_config_t ob1_config;
@@ -173,7 +178,6 @@ bool ob1_pump(ob1_peer_t *peer);
 /* Never fails: the packet waits for room if it must. */
 void ob1_send_words(ob1_peer_t *peer, unsigned kind, uint64_t first, uint64_t second, const uint64_t *words,
                     size_t count);
-bool ob1_is_flushed(void);
 
 static inline void ob1_send_control(ob1_peer_t *peer, unsigned kind, uint64_t first, uint64_t second)
 {
@@ -197,6 +201,10 @@ static inline bool ob1_has_rdma(const opal_endpoint_t *endpoint)
 uint64_t ob1_expose(ob1_request_t *request);
 /* Begins to fetch the data of a matched, keyed offer, and will finish the receive; or returns false. */
 bool ob1_fetch(ob1_request_t *request);
+
+/* pending.c */
+void ob1_list(ompi_pending_visitor_t *visit, void *context);
+bool ob1_is_flushed(void);
 
 /* request.c */
 ob1_request_t *ob1_requests_grow(opal_channel_t *channel);

@@ -120,15 +120,3 @@ void ob1_send_words(ob1_peer_t *peer, unsigned kind, uint64_t first, uint64_t se
     ob1_lane(endpoint->channel)->unfinished++;
     opal_task_schedule(endpoint->channel, &peer->task);
 }
-
-bool ob1_is_flushed(void)
-{
-    size_t unfinished = 0;
-    for (unsigned open = opal_open_channels; open; open &= open - 1) {
-        opal_channel_t *channel = &opal_channels[__builtin_ctz(open)];
-        opal_lock(&channel->lock);
-        unfinished += ob1_lane(channel)->unfinished;
-        opal_unlock(&channel->lock);
-    }
-    return unfinished == 0;
-}

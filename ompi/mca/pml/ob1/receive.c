@@ -66,6 +66,8 @@ static bool take_offer(ob1_request_t *request, ob1_peer_t *peer, const ob1_entry
     request->offer = *offer;
     request->moved = 0;
     request->length = record_match(request, envelope->source, envelope->tag, offer->size);
+    if (OPAL_UNLIKELY(offer->label) && ob1_config.observer)
+        ob1_config.observer->matched(&request->data, envelope->source, offer->size, offer->label);
     if (offer->flags & OB1_PUSHED)
         return false;
     owe(peer, 0);
@@ -139,12 +141,12 @@ bool ob1_on_eager(opal_endpoint_t *from, uint64_t first, uint64_t second, const 
     return complete(request);
 }
 
-bool ob1_on_offer(opal_endpoint_t *from, uint64_t first, uint64_t second, const void *payload,
-                  size_t length OPAL_UNUSED)
+bool ob1_on_offer(opal_endpoint_t *from, uint64_t first, uint64_t second, const void *payload, size_t length)
 {
-    uint64_t wire[4];
-    memcpy(wire, payload, sizeof wire);
-    ob1_offer_t offer = {opal_wire64(wire[0]), opal_wire64(wire[1]), opal_wire64(wire[2]), opal_wire64(wire[3])};
+    uint64_t wire[5] = {0};
+    opal_copy(wire, payload, OPAL_MIN(length, sizeof wire));
+    ob1_offer_t offer = {opal_wire64(wire[0]), opal_wire64(wire[1]), opal_wire64(wire[2]), opal_wire64(wire[3]),
+                         opal_wire64(wire[4])};
     ob1_peer_t *peer = ob1_peer(from);
     ob1_context_t *context = context_of(from, first);
     ob1_request_t *request = match(context, second);
@@ -207,7 +209,7 @@ bool ob1_on_cancel(opal_endpoint_t *from, uint64_t first, uint64_t second, const
     ob1_queue_t *unexpected = &context_of(from, first)->unexpected;
     OPAL_LIST_FOREACH (link, &unexpected->entries) {
         ob1_message_t *message = OPAL_CONTAINER_OF(link, ob1_message_t, entry.link);
-        bool sender_waits = message->offer.flags != OB1_PUSHED;
+        bool sender_waits = (message->offer.flags & (OB1_PUSHED | OB1_SYNCHRONOUS)) != OB1_PUSHED;
         if (message->peer == peer && message->offer.send == second && sender_waits && message != peer->pushed_message) {
             ob1_queue_remove(unexpected, &message->entry);
             owe(peer, message->offer.flags & OB1_PUSHED ? message->offer.size + OB1_ENVELOPE_BYTES : 0);
@@ -320,7 +322,7 @@ int ob1_recv(void *buffer, int64_t count, ompi_datatype_t *type, int source, int
     opal_lock(&channel->lock);
     post(&request);
     opal_unlock(&channel->lock);
-    OPAL_WAIT_UNTIL(channel, ompi_request_is_complete(&request.base));
+    OPAL_WAIT_FOR(OMPI_AWAITS_REQUEST, &request.base, channel, NULL, ompi_request_is_complete(&request.base));
     ompi_datatype_release(type);
     ompi_status_fill(status, request.base.source, request.base.tag, request.base.bytes, false);
     if (OPAL_UNLIKELY(request.base.error))

@@ -27,7 +27,7 @@ static OPAL_ALWAYS_INLINE bool send_at_once(const void *buffer, int64_t count, c
 {
     size_t size = (size_t)count * (size_t)type->shape.size;
     ob1_peer_t *peer = dest >= 0 ? comm->pml_peers[dest] : NULL;
-    if (OPAL_UNLIKELY(!peer || !type->dense || size > ob1_config.packet_limit || !can_afford(peer, size) ||
+    if (OPAL_UNLIKELY(!peer || !type->dense || size >= ob1_config.packets_below || !can_afford(peer, size) ||
                       !opal_list_empty(&peer->backlog)))
         return false;
     opal_endpoint_t *endpoint = peer->endpoint;
@@ -111,7 +111,7 @@ static bool send_envelope(ob1_request_t *request)
     bool quick_answer = (endpoint->route->permit && !opal_wait_config.crowded) || ob1_has_rdma(endpoint);
     bool unasked =
         size <= (quick_answer ? ob1_config.node_eager_limit : ob1_config.eager_limit) && can_afford(peer, size);
-    if (unasked && size <= ob1_config.packet_limit && !request->synchronous) {
+    if (unasked && size < ob1_config.packets_below && !request->synchronous) {
         if (!send_piece(endpoint, &request->data, 0, size, comm->context, envelope, OB1_EAGER, false))
             return false;
         peer->credit -= (int64_t)(size + OB1_ENVELOPE_BYTES);
@@ -126,9 +126,10 @@ static bool send_envelope(ob1_request_t *request)
     if (readable && ob1_has_rdma(endpoint))
         request->offer.flags |= ob1_expose(request);
     uint64_t wire[] = {opal_wire64(size), opal_wire64(request->offer.address), opal_wire64(request->offer.send),
-                       opal_wire64(request->offer.flags)};
+                       opal_wire64(request->offer.flags), opal_wire64(request->label)};
     opal_send_t *send = unasked && size && endpoint->route->send_leader ? endpoint->route->send_leader : endpoint->send;
-    if (!send(endpoint->link, comm->context, envelope, wire, sizeof wire, OB1_OFFER))
+    if (!send(endpoint->link, comm->context, envelope, wire, sizeof wire - (request->label ? 0 : sizeof *wire),
+              OB1_OFFER))
         return false;
     request->moved = request->lent = 0;
     request->way = OB1_WAY_PACKETS;
@@ -269,6 +270,7 @@ ompi_request_t *ob1_send_request(const ompi_data_t *data, int dest, int tag, boo
 {
     ob1_request_t *request = ob1_request_new(&ops, data, dest, tag, comm);
     request->synchronous = synchronous;
+    request->label = OPAL_UNLIKELY(ob1_config.observer) ? ob1_config.observer->label(tag) : 0;
     return &request->base;
 }
 

@@ -1,0 +1,89 @@
+/* Lists what is under way. */
+#include "ompi/mca/pml/ob1/ob1.h"
+
+typedef struct {
+    ompi_pending_visitor_t *visit;
+    void *context;
+} visitor_t;
+
+static void visit_transfer(const ob1_request_t *request, int kind, visitor_t visitor)
+{
+    const ompi_request_t *base = &request->base;
+    bool matched = kind == OMPI_PENDING_RECEIVE && request->state == OB1_MATCHED;
+    bool is_part = base->on_complete && base->object.kind == OMPI_KIND_REQUEST;
+    visitor.visit(&(ompi_pending_t){.kind = kind,
+                                    .comm = base->comm,
+                                    .peer = matched ? base->source : request->entry.source,
+                                    .tag = request->entry.tag,
+                                    .bytes = request->data.size,
+                                    .request = is_part ? base->owner : base,
+                                    .blocking = request->blocking},
+                  visitor.context);
+}
+
+static void visit_transfers(const opal_link_t *list, int kind, visitor_t visitor)
+{
+    OPAL_LIST_FOREACH (link, list)
+        visit_transfer(OPAL_CONTAINER_OF(link, ob1_request_t, entry.link), kind, visitor);
+}
+
+static void visit_context(const ob1_context_t *context, visitor_t visitor)
+{
+    visit_transfers(&context->posted.entries, OMPI_PENDING_RECEIVE, visitor);
+    OPAL_LIST_FOREACH (link, &context->unexpected.entries) {
+        const ob1_message_t *message = OPAL_CONTAINER_OF(link, ob1_message_t, entry.link);
+        visitor.visit(&(ompi_pending_t){.kind = OMPI_PENDING_UNMATCHED,
+                                        .comm = context->comm,
+                                        .peer = message->entry.source,
+                                        .tag = message->entry.tag,
+                                        .bytes = message->offer.size,
+                                        .sender = message->peer->endpoint->proc->name,
+                                        .label = message->offer.label},
+                      visitor.context);
+    }
+}
+
+void ob1_list(ompi_pending_visitor_t *visit, void *context)
+{
+    visitor_t visitor = {visit, context};
+    for (unsigned open = opal_open_channels; open; open &= open - 1) {
+        opal_channel_t *channel = &opal_channels[__builtin_ctz(open)];
+        const ob1_lane_t *lane = ob1_lane(channel);
+        opal_lock(&channel->lock);
+        for (size_t i = 0; i < lane->bucket_count; i++)
+            for (const ob1_context_t *it = lane->buckets[i]; it; it = it->next_in_bucket)
+                visit_context(it, visitor);
+        for (const ob1_peer_t *peer = lane->peers; peer; peer = peer->next) {
+            visit_transfers(&peer->backlog, OMPI_PENDING_SEND, visitor);
+            visit_transfers(&peer->streams, OMPI_PENDING_SEND, visitor);
+            visit_transfers(&peer->waiting, OMPI_PENDING_SEND, visitor);
+            visit_transfers(&peer->granted, OMPI_PENDING_RECEIVE, visitor);
+            if (peer->pushed_receive)
+                visit_transfer(peer->pushed_receive, OMPI_PENDING_RECEIVE, visitor);
+        }
+        opal_unlock(&channel->lock);
+    }
+}
+
+/* Sends that await their receive, and that the program has neither completed nor freed. Waiting could be for ever. */
+static size_t count_neglected(const ob1_lane_t *lane)
+{
+    size_t count = 0;
+    for (const ob1_peer_t *peer = lane->peers; peer; peer = peer->next)
+        OPAL_LIST_FOREACH (link, &peer->waiting)
+            count += !OPAL_CONTAINER_OF(link, ob1_request_t, entry.link)->base.on_complete;
+    return count;
+}
+
+bool ob1_is_flushed(void)
+{
+    size_t unfinished = 0;
+    for (unsigned open = opal_open_channels; open; open &= open - 1) {
+        opal_channel_t *channel = &opal_channels[__builtin_ctz(open)];
+        const ob1_lane_t *lane = ob1_lane(channel);
+        opal_lock(&channel->lock);
+        unfinished += lane->unfinished ? lane->unfinished - count_neglected(lane) : 0;
+        opal_unlock(&channel->lock);
+    }
+    return unfinished == 0;
+}

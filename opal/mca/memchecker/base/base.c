@@ -1,0 +1,12 @@
+#include "opal/mca/memchecker/memchecker.h"
+
+MCA_FRAMEWORK(memchecker, .help = "Memory debuggers", .has_components = true);
+
+const opal_memchecker_t *opal_memchecker_select(void)
+{
+    const mca_component_t *selected[MCA_SELECTED_MAX];
+    for (size_t i = 0, count = mca_select("memchecker", selected); i < count; i++)
+        if (((const opal_memchecker_t *)selected[i]->ops)->is_present())
+            return selected[i]->ops;
+    return NULL;
+}

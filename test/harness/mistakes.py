@@ -1,0 +1,15 @@
+"""The program of mistakes, and the lines that it marks."""
+from support import ROOT
+
+SOURCE = "test/programs/mistakes.c"
+
+
+def build(opaline, flags=""):
+    return opaline.compile(SOURCE, flags=f"-O0 -pthread -w {flags}")
+
+
+def places(name):
+    lines = (ROOT / SOURCE).read_text().splitlines()
+    found = [f"mistakes.c:{number}" for number, line in enumerate(lines, 1) if line.endswith(f"/* {name} */")]
+    assert found, name
+    return found
