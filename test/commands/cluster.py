@@ -55,7 +55,7 @@ def test_faults_name_the_host_and_leave_nothing(opaline):
     opaline.write("old/bin/orted", "#!/bin/sh\necho welcome; echo 'opaline-daemon 0.0.1/0 '; exec cat\n", 0o755)
     step = run_steps(opaline, f"""
         step unknown mpirun -H a,nowhere true
-        step refused mpirun -H nobody@b true
+        step refused mpirun -H stranger@b true
         step version mpirun -H a --prefix "$PWD/old" true
         step absent mpirun -H a --prefix /nowhere true
         cp /bin/true /dev/shm/here; step missing mpirun -H head,b /dev/shm/here

@@ -32,14 +32,18 @@ def hosts_of(opaline, *words, env=None):
 
 def test_binding(opaline):
     for words, wanted in [
-            ("-n 2", "0-7 8-15"), ("-n 3", "0-3 4-7 10-13"), ("-n 17", "none " * 17), ("-n 2 -bind-to none", "none none"),
+            ("-n 2", "0-7 8-15"), ("-n 3", "0-3 4-7 10-13"), ("-n 17", "none " * 17),
+            ("-n 2 -bind-to none", "none none"),
             ("-n 3 --bind-to core", "0-1 2-3 4-5"), ("-n 3 --bind-to socket", "0-7 8-15 0-7"),
             ("-n 3 --bind-to hwthread", "0 1 2"), ("-n 3 -map-by socket -bind-to core", "0-1 8-9 2-3"),
             ("-n 4 --map-by package --rank-by core --bind-to core", "0-1 2-3 8-9 10-11"),
             ("-n 4 --map-by socket --rank-by fill", "0-3 4-7 8-11 12-15"),
-            ("-n 4 --map-by core --rank-by numa", "0-1 4-5 2-3 6-7"), ("-n 2 --map-by numa --bind-to socket", "0-7 0-7"),
-            ("--map-by ppr:2:socket --bind-to core", "0-1 2-3 8-9 10-11"), ("--map-by ppr:1:numa", "0-3 4-7 8-11 12-15"),
-            ("--map-by slot:PE=3", "0-5 6-11"), ("--map-by ppr:1:socket:pe=2", "0-3 8-11"), ("-npersocket 1", "0-7 8-15"),
+            ("-n 4 --map-by core --rank-by numa", "0-1 4-5 2-3 6-7"),
+            ("-n 2 --map-by numa --bind-to socket", "0-7 0-7"),
+            ("--map-by ppr:2:socket --bind-to core", "0-1 2-3 8-9 10-11"),
+            ("--map-by ppr:1:numa", "0-3 4-7 8-11 12-15"),
+            ("--map-by slot:PE=3", "0-5 6-11"), ("--map-by ppr:1:socket:pe=2", "0-3 8-11"),
+            ("-npersocket 1", "0-7 8-15"),
             ("-n 2 --cpus-per-proc 3 --use-hwthread-cpus", "0-2 3-5"), ("--cpu-set 1,4-5", "2-3 8-9 10-11"),
             ("-n 1 --cpu-set 0,7 --bind-to none", "0,1,14,15"), ("--use-hwthread-cpus", " ".join(map(str, range(16)))),
             ("-n 2 --mca hwloc_base_binding_policy numa", "0-3 4-7")]:
@@ -96,7 +100,8 @@ def test_files_as_people_save_them(opaline):
                                  ("--hostfile", "\nlocalhost slos=2", "did you mean slots?"),
                                  ("--rankfile", "rank 0=localhost slot=0\nrank 0=localhost slot=1", "placed already"),
                                  ("--rankfile", "\nrank 0=localhost slot=2:0", "no socket 2"),
-                                 ("--app", "true\n-n 2 echo 'a", "not closed"), ("--app", "\n--app bad", "do not nest")]:
+                                 ("--app", "true\n-n 2 echo 'a", "not closed"),
+                                 ("--app", "\n--app bad", "do not nest")]:
         opaline.write("bad", text)
         launch(opaline, option, "bad", "true" * (option != "--app")).expect(1, "bad:2: ", phrase)
 

@@ -68,7 +68,9 @@ TEST(spawn_several_programs_and_merge, .ranks = "1")
     MPI_Comm inter = parent(), all;
     bool child = inter != MPI_COMM_NULL;
     if (child) {
-        int *application, found;
+        int *application, *universe, found;
+        MPI_Comm_get_attr(MPI_COMM_WORLD, MPI_UNIVERSE_SIZE, &universe, &found);
+        CHECK(*universe > size); /* it holds the parent too */
         MPI_Comm_get_attr(MPI_COMM_WORLD, MPI_APPNUM, &application, &found);
         CHECK_EQUAL(*application, rank > 0);
         CHECK_EQUAL(getenv("ROLE") && !strcmp(getenv("ROLE"), "a b"), rank > 0);

@@ -73,9 +73,12 @@ static int number_locally(orte_job_t *job)
     return rc;
 }
 
+/* The slots, or the ranks of all jobs if they are more. */
 static int universe_size(const orte_job_t *job)
 {
-    int64_t slots = 0;
+    int64_t slots = 0, ranks = job->size;
+    for (int node = 0; node < orte_nodes.count; node++)
+        ranks += orte_nodes.items[node].busy;
     const orte_hosts_t *pool = orte_ras_pool();
     for (int i = 0; i < pool->count; i++) {
         hwloc_topology_t topology = orte_nodes.items[pool->items[i].node].topology;
@@ -84,7 +87,7 @@ static int universe_size(const orte_job_t *job)
         else if (topology)
             slots += hwloc_get_nbobjs_by_type(topology, orte_rmaps_cpu_type(&job->placement, topology));
     }
-    return (int)OPAL_MIN(OPAL_MAX(slots, job->size), INT32_MAX);
+    return (int)OPAL_MIN(OPAL_MAX(slots, ranks), INT32_MAX);
 }
 
 static int map(orte_job_t *job)
