@@ -10,7 +10,7 @@ enum {
 };
 
 typedef struct rma_pending {
-    opal_link_t of_peer, of_all;
+    opal_link_t of_all, of_peer;
     rma_peer_t *peer; /* NULL once it has finished */
     uint64_t number;
     opal_rma_access_t access;

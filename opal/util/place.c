@@ -35,8 +35,8 @@ static opal_map_t places;
 #define LIBDW_FUNCTIONS(X)                                                                                             \
     X(begin)                                                                                                           \
     X(report_begin)                                                                                                    \
-    X(report_end) X(linux_proc_report) X(linux_proc_find_elf) X(addrmodule) X(module_addrname) X(module_getsrc)        \
-        X(lineinfo)
+    X(report_end)                                                                                                      \
+    X(linux_proc_report) X(linux_proc_find_elf) X(addrmodule) X(module_addrname) X(module_getsrc) X(lineinfo)
 #define MEMBER(name) __typeof__(dwfl_##name) *name;
 
 static struct {
