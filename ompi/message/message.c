@@ -54,7 +54,8 @@ int ompi_recv_init(void *buf, int64_t count, ompi_datatype_t *datatype, int sour
     return request_for(RECEIVE, true, (ompi_data_t){buf, count, datatype}, source, tag, comm, request);
 }
 
-static bool look(int source, int tag, ompi_comm_t *comm, ompi_message_t **taken, MPI_Status *status)
+/* True if there is a message, or an error. */
+static bool look(int source, int tag, ompi_comm_t *comm, ompi_message_t **taken, MPI_Status *status, int *rc)
 {
     if (source == MPI_PROC_NULL) {
         ompi_status_fill(status, MPI_PROC_NULL, MPI_ANY_TAG, 0, false);
@@ -63,16 +64,18 @@ static bool look(int source, int tag, ompi_comm_t *comm, ompi_message_t **taken,
         return true;
     }
     opal_lock(&comm->channel->lock);
-    bool found = ompi_pml.probe(source, tag, comm, status, taken);
+    bool found = ompi_pml.probe(source, tag, comm, status, taken) || (*rc = ompi_pml.check_source(source, comm));
     opal_unlock(&comm->channel->lock);
     return found;
 }
 
 int ompi_improbe(int source, int tag, ompi_comm_t *comm, int *flag, ompi_message_t **message, MPI_Status *status)
 {
-    *flag = look(source, tag, comm, message, status) ||
-            (opal_progress_or_yield(comm->channel) && look(source, tag, comm, message, status));
-    return MPI_SUCCESS;
+    int rc = MPI_SUCCESS;
+    *flag = (look(source, tag, comm, message, status, &rc) ||
+             (opal_progress_or_yield(comm->channel) && look(source, tag, comm, message, status, &rc))) &&
+            !rc;
+    return rc;
 }
 
 int ompi_iprobe(int source, int tag, ompi_comm_t *comm, int *flag, MPI_Status *status)
@@ -82,9 +85,10 @@ int ompi_iprobe(int source, int tag, ompi_comm_t *comm, int *flag, MPI_Status *s
 
 int ompi_mprobe(int source, int tag, ompi_comm_t *comm, ompi_message_t **message, MPI_Status *status)
 {
+    int rc = MPI_SUCCESS;
     ompi_awaited_t awaited = {.comm = comm, .peer = source, .tag = tag};
-    OPAL_WAIT_FOR(OMPI_AWAITS_PEER, &awaited, comm->channel, NULL, look(source, tag, comm, message, status));
-    return MPI_SUCCESS;
+    OPAL_WAIT_FOR(OMPI_AWAITS_PEER, &awaited, comm->channel, NULL, look(source, tag, comm, message, status, &rc));
+    return rc;
 }
 
 int ompi_probe(int source, int tag, ompi_comm_t *comm, MPI_Status *status)

@@ -8,45 +8,14 @@ typedef struct {
     void *copy; /* of the data to send, where the receive replaces it */
 } exchange_t;
 
-int ompi_sendrecv(const void *sendbuf, int64_t sendcount, ompi_datatype_t *sendtype, int dest, int sendtag,
-                  void *recvbuf, int64_t recvcount, ompi_datatype_t *recvtype, int source, int recvtag,
-                  ompi_comm_t *comm, MPI_Status *status)
-{
-    ompi_request_t *send;
-    ompi_pml.isend(sendbuf, sendcount, sendtype, dest, sendtag, comm, &send);
-    if (send != &ompi_request_done && ompi_request_is_complete(send) && send->error)
-        return ompi_request_await(send, NULL);
-    int received = ompi_pml.recv(recvbuf, recvcount, recvtype, source, recvtag, comm, status);
-    int sent = ompi_request_await(send, NULL);
-    return sent ? sent : received;
-}
-
-static int pack_copy(ompi_data_t data, ompi_data_t *copy)
-{
-    *copy = ompi_bytes(malloc(ompi_data_size(data) + 1), ompi_data_size(data));
-    if (!copy->buffer)
-        return ompi_fail(MPI_ERR_NO_MEM, "cannot allocate %zu bytes for a copy of buf", ompi_data_size(data));
-    ompi_data_copy(*copy, data);
-    return MPI_SUCCESS;
-}
-
-int ompi_sendrecv_replace(void *buf, int64_t count, ompi_datatype_t *datatype, int dest, int sendtag, int source,
-                          int recvtag, ompi_comm_t *comm, MPI_Status *status)
-{
-    ompi_data_t copy;
-    int rc = pack_copy((ompi_data_t){buf, count, datatype}, &copy);
-    if (rc == MPI_SUCCESS)
-        rc = ompi_sendrecv(copy.buffer, copy.count, copy.type, dest, sendtag, buf, count, datatype, source, recvtag,
-                           comm, status);
-    free(copy.buffer);
-    return rc;
-}
-
 static void half_done(ompi_request_t *half)
 {
     exchange_t *exchange = half->owner;
-    if (--exchange->pending)
+    if (--exchange->pending) {
+        if (half == exchange->send && half->error) /* the message that is awaited may be its answer */
+            ompi_pml.withdraw(exchange->receive, half->error);
         return;
+    }
     exchange->request.source = exchange->receive->source;
     exchange->request.tag = exchange->receive->tag;
     exchange->request.bytes = exchange->receive->bytes;
@@ -78,23 +47,78 @@ static void explain(const ompi_request_t *request)
     failed->ops->explain(failed);
 }
 
+/* Under the lock. Starts the receive, and leaves the send as it is. */
+static exchange_t *join(ompi_request_t *send, ompi_data_t data, int source, int tag, ompi_comm_t *comm)
+{
+    static const ompi_request_ops_t ops = {.release = release, .cancel = cancel, .explain = explain};
+    exchange_t *exchange = opal_alloc(1, sizeof *exchange);
+    ompi_request_init(&exchange->request, &ops, comm->channel, comm);
+    ompi_request_activate(&exchange->request);
+    exchange->pending = 2;
+    exchange->send = send;
+    exchange->receive = ompi_pml.recv_request(&data, source, tag, comm);
+    exchange->receive->on_complete = send->on_complete = half_done;
+    exchange->receive->owner = send->owner = exchange;
+    ompi_request_start(exchange->receive);
+    return exchange;
+}
+
+static OPAL_NOINLINE int receive_beside(ompi_request_t *send, ompi_data_t data, int tag, ompi_comm_t *comm,
+                                        MPI_Status *status)
+{
+    opal_lock(&comm->channel->lock);
+    exchange_t *exchange = join(send, data, MPI_ANY_SOURCE, tag, comm);
+    if (ompi_request_is_complete(send))
+        half_done(send);
+    opal_unlock(&comm->channel->lock);
+    return ompi_request_await(&exchange->request, status);
+}
+
+int ompi_sendrecv(const void *sendbuf, int64_t sendcount, ompi_datatype_t *sendtype, int dest, int sendtag,
+                  void *recvbuf, int64_t recvcount, ompi_datatype_t *recvtype, int source, int recvtag,
+                  ompi_comm_t *comm, MPI_Status *status)
+{
+    ompi_request_t *send;
+    ompi_pml.isend(sendbuf, sendcount, sendtype, dest, sendtag, comm, &send);
+    if (send != &ompi_request_done && source == MPI_ANY_SOURCE)
+        return receive_beside(send, (ompi_data_t){recvbuf, recvcount, recvtype}, recvtag, comm, status);
+    if (send != &ompi_request_done && ompi_request_is_complete(send) && send->error)
+        return ompi_request_await(send, NULL);
+    int received = ompi_pml.recv(recvbuf, recvcount, recvtype, source, recvtag, comm, status);
+    int sent = ompi_request_await(send, NULL);
+    return sent ? sent : received;
+}
+
+static int pack_copy(ompi_data_t data, ompi_data_t *copy)
+{
+    *copy = ompi_bytes(malloc(ompi_data_size(data) + 1), ompi_data_size(data));
+    if (!copy->buffer)
+        return ompi_fail(MPI_ERR_NO_MEM, "cannot allocate %zu bytes for a copy of buf", ompi_data_size(data));
+    ompi_data_copy(*copy, data);
+    return MPI_SUCCESS;
+}
+
+int ompi_sendrecv_replace(void *buf, int64_t count, ompi_datatype_t *datatype, int dest, int sendtag, int source,
+                          int recvtag, ompi_comm_t *comm, MPI_Status *status)
+{
+    ompi_data_t copy;
+    int rc = pack_copy((ompi_data_t){buf, count, datatype}, &copy);
+    if (rc == MPI_SUCCESS)
+        rc = ompi_sendrecv(copy.buffer, copy.count, copy.type, dest, sendtag, buf, count, datatype, source, recvtag,
+                           comm, status);
+    free(copy.buffer);
+    return rc;
+}
+
 int ompi_isendrecv(const void *sendbuf, int64_t sendcount, ompi_datatype_t *sendtype, int dest, int sendtag,
                    void *recvbuf, int64_t recvcount, ompi_datatype_t *recvtype, int source, int recvtag,
                    ompi_comm_t *comm, ompi_request_t **request)
 {
-    static const ompi_request_ops_t ops = {.release = release, .cancel = cancel, .explain = explain};
-    exchange_t *exchange = opal_alloc(1, sizeof *exchange);
-    ompi_request_init(*request = &exchange->request, &ops, comm->channel, comm);
-    ompi_request_activate(*request);
-    exchange->pending = 2;
     opal_lock(&comm->channel->lock);
-    exchange->receive = ompi_pml.recv_request(&(ompi_data_t){recvbuf, recvcount, recvtype}, source, recvtag, comm);
-    exchange->send =
+    ompi_request_t *send =
         ompi_pml.send_request(&(ompi_data_t){(void *)sendbuf, sendcount, sendtype}, dest, sendtag, false, comm);
-    exchange->receive->on_complete = exchange->send->on_complete = half_done;
-    exchange->receive->owner = exchange->send->owner = exchange;
-    ompi_request_start(exchange->receive);
-    ompi_request_start(exchange->send);
+    *request = &join(send, (ompi_data_t){recvbuf, recvcount, recvtype}, source, recvtag, comm)->request;
+    ompi_request_start(send);
     opal_unlock(&comm->channel->lock);
     return MPI_SUCCESS;
 }

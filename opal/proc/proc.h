@@ -32,6 +32,8 @@ typedef struct opal_proc {
     void *btl_state;
     struct opal_endpoint *endpoints[OPAL_CHANNELS]; /* each under its channel's lock */
     struct opal_proc *next_in_bucket;
+    _Atomic(struct opal_proc *) next_failed;
+    _Atomic unsigned unparted; /* once failed: a bit for each channel that may still use its transport */
 } opal_proc_t;
 
 /* This process, as the runtime describes it before the transports start. */

@@ -175,7 +175,7 @@ static bool send_request(rma_peer_t *peer, pending_t *op)
 
 bool rma_send_accesses(rma_peer_t *peer)
 {
-    if (OPAL_UNLIKELY(atomic_load_explicit(&peer->endpoint->proc->state, memory_order_acquire) == OPAL_PROC_FAILED))
+    if (OPAL_UNLIKELY(peer->endpoint->failed))
         return abandon(peer);
     bool happened = false;
     for (pending_t *op; (op = peer->unsent); happened = true) {

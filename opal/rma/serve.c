@@ -119,9 +119,8 @@ bool rma_send_replies(rma_peer_t *peer)
         do {
             size_t left = reply->length - reply->sent;
             size_t part = reply->empty ? left : OPAL_MIN(left, to->route->max_payload);
-            if (to->proc->state != OPAL_PROC_FAILED &&
-                !to->send(to->link, part, reply->region, reply->payload + reply->sent, reply->empty ? 0 : part,
-                          reply->kind)) {
+            if (!to->failed && !to->send(to->link, part, reply->region, reply->payload + reply->sent,
+                                         reply->empty ? 0 : part, reply->kind)) {
                 rma_stall(peer);
                 return happened;
             }

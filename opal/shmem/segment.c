@@ -11,6 +11,7 @@
 #include <fcntl.h>
 #include <poll.h>
 #include <pthread.h>
+#include <signal.h>
 #include <stdio.h>
 #include <sys/mman.h>
 #include <sys/socket.h>
@@ -202,6 +203,22 @@ void *opal_segment_map(const opal_ticket_t *ticket, size_t offset, size_t length
     if (!own)
         close(fd);
     return base == MAP_FAILED ? NULL : base;
+}
+
+/* Its process id may be of another namespace, and so may its socket. One of the two has led us to it. */
+bool opal_segment_is_orphaned(const opal_ticket_t *ticket)
+{
+    if (kill(ticket->pid, 0) == 0 || errno != ESRCH)
+        return false;
+    if (!ticket->server)
+        return true;
+    struct sockaddr_un name;
+    int probe = socket(AF_UNIX, SOCK_DGRAM | SOCK_CLOEXEC, 0);
+    if (probe < 0)
+        return false;
+    bool refused = connect(probe, (struct sockaddr *)&name, opal_local_name(ticket->server, &name)) != 0;
+    close(probe);
+    return refused;
 }
 
 void opal_segment_close(const opal_ticket_t *ticket)

@@ -25,6 +25,9 @@ OPAL_API void opal_segment_offer(opal_ticket_t *ticket);
 /* Maps a part of anyone's segment, to be released with munmap. NULL on failure, with the cause recorded. */
 OPAL_API void *opal_segment_map(const opal_ticket_t *ticket, size_t offset, size_t length);
 
+/* Whether the creator has surely exited. */
+OPAL_API bool opal_segment_is_orphaned(const opal_ticket_t *ticket);
+
 /* The creator's: voids the ticket. The memory lives on while anyone maps it. */
 OPAL_API void opal_segment_close(const opal_ticket_t *ticket);
 

@@ -63,6 +63,68 @@ TEST(spawn_in_a_loop, .ranks = "2")
     }
 }
 
+static int shared_mappings(void)
+{
+    int count = 0;
+    FILE *maps = fopen("/proc/self/maps", "r");
+    CHECK(maps);
+    for (char line[512]; fgets(line, sizeof line, maps);)
+        count += strstr(line, "memfd:opaline") || strstr(line, "/dev/shm/opaline");
+    fclose(maps);
+    return count;
+}
+
+TEST(memory_of_children_is_unmapped, .ranks = "1", .btls = "sm", .settings = "btl_sm_fbox_threshold=0")
+{
+    MPI_Comm inter = parent();
+    int before = shared_mappings(), flag;
+    for (int round = 0; round < 4; round++) {
+        bool child = inter != MPI_COMM_NULL;
+        if (!child)
+            MPI_Comm_spawn(SELF, WORDS("memory_of_children_is_unmapped"), 1, MPI_INFO_NULL, 0, MPI_COMM_SELF, &inter,
+                           MPI_ERRCODES_IGNORE);
+        exchange(inter, 1);
+        CHECK(shared_mappings() > before);
+        MPI_Comm_disconnect(&inter);
+        if (child)
+            return;
+    }
+    for (int naps = 0; shared_mappings() > before; naps++) {
+        CHECK(naps < 3000);
+        MPI_Iprobe(0, 0, MPI_COMM_SELF, &flag, MPI_STATUS_IGNORE);
+        usleep(10000);
+    }
+}
+
+/* The child leaves without a word, once the parent's send has begun. */
+TEST(calls_end_when_a_connected_process_exits, .ranks = "1")
+{
+    enum { LENGTH = 1 << 20 };
+    MPI_Comm inter = parent();
+    char *out = scratch(1, LENGTH), *in = scratch(1, LENGTH);
+    if (inter != MPI_COMM_NULL) {
+        MPI_Comm spare;
+        MPI_Comm_dup(inter, &spare);
+        MPI_Comm_disconnect(&inter);
+        MPI_Probe(0, 1, spare, MPI_STATUS_IGNORE);
+        MPI_Send(out, 1, MPI_BYTE, 0, 2, spare);
+        return;
+    }
+    MPI_Comm first;
+    MPI_Comm_spawn(SELF, WORDS("calls_end_when_a_connected_process_exits"), 1, MPI_INFO_NULL, 0, MPI_COMM_SELF, &first,
+                   MPI_ERRCODES_IGNORE);
+    MPI_Comm_dup(first, &inter);
+    MPI_Comm_disconnect(&first);
+    MPI_Comm_set_errhandler(inter, MPI_ERRORS_RETURN);
+    CHECK_ERROR(
+        MPI_Sendrecv(out, LENGTH, MPI_BYTE, 0, 1, in, LENGTH, MPI_BYTE, MPI_ANY_SOURCE, 1, inter, MPI_STATUS_IGNORE),
+        MPI_ERR_PROC_ABORTED);
+    CHECK_ERROR(MPI_Probe(0, 1, inter, MPI_STATUS_IGNORE), MPI_ERR_PROC_ABORTED);
+    CHECK_ERROR(MPI_Recv(in, 1, MPI_BYTE, 0, 1, inter, MPI_STATUS_IGNORE), MPI_ERR_PROC_ABORTED);
+    CHECK_ERROR(MPI_Recv(in, 1, MPI_BYTE, 0, 2, inter, MPI_STATUS_IGNORE), MPI_SUCCESS);
+    MPI_Comm_free(&inter);
+}
+
 TEST(spawn_several_programs_and_merge, .ranks = "1")
 {
     MPI_Comm inter = parent(), all;

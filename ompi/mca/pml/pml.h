@@ -61,6 +61,10 @@ typedef struct {
     bool (*probe)(int source, int tag, ompi_comm_t *comm, MPI_Status *status, ompi_message_t **taken);
     /* An active request, which takes the message over. */
     ompi_request_t *(*recv_message)(const ompi_data_t *data, ompi_message_t *message);
+    /* After a fruitless probe: fails if no message can come any more. */
+    int (*check_source)(int source, ompi_comm_t *comm);
+    /* Ends an active receive with that error, unless it has been matched. */
+    void (*withdraw)(ompi_request_t *receive, int error);
 
     void (*start)(void);                                  /* once */
     void (*observe)(const ompi_pml_observer_t *observer); /* before the first message */

@@ -75,7 +75,8 @@ struct opal_endpoint {
     opal_proc_t *proc;
     opal_channel_t *channel;
     void *pml_state;
-    /* If set, the service thread calls this when the peer has been reached or has failed. */
+    bool failed; /* nothing more will come from the peer or reach it */
+    /* If set, the service thread calls this when the peer has been reached, and a poll when it has failed. */
     void (*on_change)(opal_endpoint_t *endpoint);
 };
 
@@ -98,6 +99,10 @@ typedef struct opal_btl {
     bool (*is_flushed)(opal_channel_t *channel);
     /* Optional. After the flush, under no lock: gives up what an idle process should not keep. Use may resume. */
     void (*rest)(void);
+    /* Optional. From a poll, for any failed peer: delivers what it had sent, and takes back what it held. */
+    void (*part)(opal_endpoint_t *endpoint);
+    /* Optional. Frees what `reach` took, once every channel has parted from the peer. */
+    void (*forget)(opal_proc_t *proc);
     bool shares_memory;
 } opal_btl_t;
 
@@ -107,6 +112,9 @@ static inline void opal_endpoint_set_route(opal_endpoint_t *endpoint, const opal
     endpoint->send = route->send;
     endpoint->link = link;
 }
+
+/* Gives it a route on which nothing can be sent. */
+OPAL_API void opal_endpoint_unbind(opal_endpoint_t *endpoint);
 
 /* Starts the selected transports and opens channel 0. The card, for the runtime to publish, lives for ever. */
 OPAL_API int opal_btl_start(const void **card, size_t *length);
@@ -122,6 +130,11 @@ OPAL_API void opal_btl_card_arrived(opal_proc_t *proc, const void *card, size_t 
 
 /* On the service thread, under no lock: nothing more will come from the peer or reach it. `why` lives for ever. */
 OPAL_API void opal_btl_peer_failed(opal_proc_t *proc, const char *why);
+/* If this is set, that call only passes the suspicion on, and opal_btl_peer_lost gives the verdict. */
+OPAL_API extern void (*opal_btl_accuse)(opal_proc_t *proc);
+OPAL_API void opal_btl_peer_lost(opal_proc_t *proc, const char *why);
+/* Called from a poll when an endpoint of a channel for messages has failed, even one that was never used. */
+OPAL_API extern void (*opal_btl_on_failure)(opal_endpoint_t *endpoint);
 
 /* Waits, making progress, until this process may exit with no packet lost. */
 OPAL_API void opal_btl_flush(void);

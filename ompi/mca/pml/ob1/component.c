@@ -36,6 +36,7 @@ static void start(void)
     opal_packet_handlers[OB1_CANCELLED] = ob1_on_cancelled;
     opal_packet_landings[OB1_PUSH] = ob1_land_push;
     opal_packet_landings[OB1_DATA] = ob1_land_data;
+    opal_btl_on_failure = ob1_on_failure;
     ob1_config.node_eager_limit = OPAL_MIN(ob1_config.node_eager_limit, ob1_config.eager_limit);
     ob1_config.packet_limit = OPAL_MIN(ob1_config.packet_limit, ob1_config.node_eager_limit);
     ob1_config.packets_below = ob1_config.packet_limit + 1;
@@ -60,6 +61,8 @@ static const ompi_pml_t ops = {
     .recv_request = ob1_recv_request,
     .probe = ob1_probe,
     .recv_message = ob1_recv_message,
+    .check_source = ob1_check_source,
+    .withdraw = ob1_withdraw,
     .start = start,
     .list = ob1_list,
     .observe = observe,

@@ -80,6 +80,7 @@ typedef struct ob1_context {
     uint64_t id;
     ob1_queue_t posted, unexpected;
     const ompi_comm_t *comm; /* while it exists */
+    bool bereaved;           /* one of its peers has failed */
     struct ob1_context *next_in_bucket;
 } ob1_context_t;
 
@@ -191,6 +192,10 @@ static inline ob1_peer_t *ob1_peer(opal_endpoint_t *endpoint)
 
 /* failure.c. Ends in error what waits for a failed peer. */
 void ob1_abandon(ob1_peer_t *peer);
+void ob1_on_failure(opal_endpoint_t *endpoint);
+void ob1_explain_failure(const ob1_request_t *request);
+int ob1_check_source(int source, ompi_comm_t *comm);
+void ob1_withdraw(ompi_request_t *receive, int error);
 
 static inline bool ob1_has_rdma(const opal_endpoint_t *endpoint)
 {

@@ -37,7 +37,7 @@ static bool has_output(const ob1_peer_t *peer)
 
 static bool advance(ob1_peer_t *peer)
 {
-    if (OPAL_UNLIKELY(peer->endpoint->proc->state == OPAL_PROC_FAILED)) {
+    if (OPAL_UNLIKELY(peer->endpoint->failed)) {
         send_controls(peer, true);
         ob1_abandon(peer);
         return true;
@@ -77,8 +77,6 @@ static void on_change(opal_endpoint_t *endpoint)
 {
     if (endpoint->proc->state == OPAL_PROC_REACHED)
         ob1_pump(endpoint->pml_state);
-    else if (endpoint->proc->state == OPAL_PROC_FAILED)
-        opal_task_schedule(endpoint->channel, &ob1_peer(endpoint)->task);
 }
 
 ob1_peer_t *ob1_peer_create(opal_endpoint_t *endpoint)

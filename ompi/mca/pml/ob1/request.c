@@ -37,8 +37,7 @@ void ob1_request_explain(const ompi_request_t *base)
 {
     const ob1_request_t *request = (const ob1_request_t *)base;
     if (base->error != MPI_ERR_TRUNCATE)
-        opal_record_error("cannot reach rank %u of the job: %s", opal_name_rank(request->peer->endpoint->proc->name),
-                          request->peer->endpoint->proc->failure);
+        ob1_explain_failure(request);
     else if (base->tag >= 0)
         opal_record_error("the message from rank %d with tag %d has %zu bytes, and the buffer has room for %zu",
                           base->source, base->tag, (size_t)request->offer.size, request->data.size);

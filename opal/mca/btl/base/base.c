@@ -1,5 +1,5 @@
 /* Chooses a transport for each peer, at first use. */
-#include "opal/mca/btl/btl.h"
+#include "opal/mca/btl/base/base.h"
 
 #include "opal/progress/service.h"
 #include "opal/progress/wait.h"
@@ -15,6 +15,7 @@ opal_packet_landing_t *opal_packet_landings[OPAL_PACKET_KINDS];
 
 static const mca_component_t *transports[MCA_SELECTED_MAX];
 static size_t transport_count;
+const opal_btl_t *opal_btl_started[MCA_SELECTED_MAX + 1];
 static char declined[OPAL_MESSAGE_MAX / 2]; /* why the last transport to decline did so */
 
 /*
@@ -83,13 +84,18 @@ static void await_lookup(void *link OPAL_UNUSED)
 static const opal_route_t no_route = {
     .send = send_nothing, .reserve = reserve_nothing, .await_room = await_lookup, .max_payload = OPAL_PAYLOAD_ALWAYS};
 
+void opal_endpoint_unbind(opal_endpoint_t *endpoint)
+{
+    opal_endpoint_set_route(endpoint, &no_route, endpoint->proc);
+}
+
 static void announce(opal_proc_t *proc)
 {
     for (unsigned open = atomic_load(&opal_open_channels); open; open &= open - 1) {
         opal_channel_t *channel = &opal_channels[__builtin_ctz(open)];
         opal_lock(&channel->lock);
         opal_endpoint_t *endpoint = proc->endpoints[channel->index];
-        if (endpoint && proc->btl && endpoint->route == &no_route)
+        if (endpoint && endpoint->route == &no_route)
             proc->btl->bind(endpoint);
         if (endpoint && endpoint->on_change)
             endpoint->on_change(endpoint);
@@ -104,21 +110,15 @@ static void settle(void *argument)
     opal_proc_t *proc = arrival->proc;
     opal_record_error("%s",
                       *declined ? declined : "none of the selected transports serves it; check the btl parameter");
-    proc->btl = arrival->failure ? NULL : choose_transport(proc, arrival->card, arrival->length);
-    if (!proc->btl)
-        proc->failure = arrival->failure ? arrival->failure : opal_strdup(opal_last_error());
-    proc->state = !proc->failure ? OPAL_PROC_REACHED : OPAL_PROC_FAILED;
+    if (proc->failure) { /* meanwhile */
+        free(arrival->failure);
+    } else if (!arrival->failure && (proc->btl = choose_transport(proc, arrival->card, arrival->length))) {
+        proc->state = OPAL_PROC_REACHED;
+        announce(proc);
+    } else {
+        opal_btl_peer_failed(proc, arrival->failure ? arrival->failure : opal_strdup(opal_last_error()));
+    }
     free(arrival);
-    announce(proc);
-}
-
-void opal_btl_peer_failed(opal_proc_t *proc, const char *why)
-{
-    if (proc->state == OPAL_PROC_FAILED)
-        return;
-    proc->failure = why;
-    proc->state = OPAL_PROC_FAILED;
-    announce(proc);
 }
 
 void opal_btl_card_arrived(opal_proc_t *proc, const void *card, size_t length, const char *failure)
@@ -138,7 +138,7 @@ opal_endpoint_t *opal_endpoint(opal_channel_t *channel, opal_name_t name)
         endpoint = proc->endpoints[channel->index] = opal_alloc(1, sizeof *endpoint);
         endpoint->proc = proc;
         endpoint->channel = channel;
-        opal_endpoint_set_route(endpoint, &no_route, proc);
+        opal_endpoint_unbind(endpoint);
         if (proc->state == OPAL_PROC_REACHED)
             proc->btl->bind(endpoint);
     }
@@ -154,6 +154,7 @@ opal_channel_t *opal_btl_open_channel(int index)
     if (!(atomic_fetch_or(&opal_open_channels, 1U << index) & 1U << index))
         for (size_t i = 0; i < transport_count; i++)
             ((const opal_btl_t *)transports[i]->ops)->open_channel(channel);
+    opal_btl_mourn(channel);
     opal_unlock(&channel->lock);
     return channel;
 }
@@ -167,6 +168,7 @@ int opal_btl_start(const void **card, size_t *length)
         size_t part = 0;
         bool started = ((const opal_btl_t *)selected[i]->ops)->start(own_card + at + 16, &part) == OPAL_SUCCESS;
         if (started) {
+            opal_btl_started[transport_count] = selected[i]->ops;
             transports[transport_count++] = selected[i];
         } else {
             opal_copy_string(declined, sizeof declined, opal_last_error());

@@ -3,6 +3,7 @@
 #include "opal/progress/wait.h"
 #include "opal/shmem/kernel_copy.h"
 
+#include <sys/mman.h>
 #include <unistd.h>
 
 enum { SINGLE_COPY_CMA, SINGLE_COPY_NONE, SINGLE_COPY_EMULATED };
@@ -83,13 +84,31 @@ static bool sm_reach(opal_proc_t *proc, bool same_node, const void *bytes, size_
         return false;
     sm_peer_t *peer = proc->btl_state = opal_alloc(1, sizeof *peer);
     *peer = (sm_peer_t){.ticket = card.ticket, .header = header, .readable = can_read(&card)};
+    if (opal_name_job(proc->name) != opal_name_job(opal_self.name))
+        sm_look_out_for(proc, &card.ticket);
     return true;
+}
+
+static void sm_part(opal_endpoint_t *endpoint)
+{
+    sm_receiver_part(endpoint);
+    sm_sender_part(endpoint);
+}
+
+static void sm_forget(opal_proc_t *proc)
+{
+    sm_peer_t *peer = proc->btl_state;
+    munmap(peer->header, SM_QUEUE_OFFSET(OPAL_CHANNELS));
+    free(peer);
+    proc->btl_state = NULL;
 }
 
 static const opal_btl_t ops = {.start = sm_start,
                                .open_channel = sm_receiver_open,
                                .reach = sm_reach,
                                .bind = sm_sender_bind,
+                               .part = sm_part,
+                               .forget = sm_forget,
                                .shares_memory = true};
 
 MCA_COMPONENT(btl, sm, .help = "Shared memory, within a node", .alias = "vader", .priority = 90, .params = params,

@@ -21,6 +21,8 @@ static inbox_t inboxes[OPAL_CHANNELS];
 
 static OPAL_COLD void take_note(inbox_t *inbox, unsigned kind, size_t writer, uint64_t word)
 {
+    if (kind == SM_PACKET_VOID)
+        return;
     if (kind == SM_PACKET_MOVED) {
         inbox->readers[inbox->reader_count++] =
             (reader_t){.ring = sm_ring_at(inbox->header, sm_ring_offset(inbox->header->wide_bytes, word)),
@@ -96,6 +98,40 @@ static bool poll_inbox(opal_task_t *task, bool drowsy)
         }
     }
     return happened;
+}
+
+/* Or the queue would stop for good, at its lock or at a slot. */
+static void void_claims_of(const reader_t *queue, uint64_t holder)
+{
+    sm_ring_t *ring = queue->ring;
+    for (uint32_t at = queue->taken.slots, end = sm_position_load(&ring->claimed).slots; at != end; at++) {
+        sm_slot_t *slot = &ring->slots[at % SM_SLOTS];
+        uint64_t control = atomic_load(&slot->control);
+        if (slot->holder == holder && (uint8_t)control != sm_stamp(at))
+            atomic_store(&slot->control, control >> 16 << 16 | SM_PACKET_VOID << 8 | sm_stamp(at));
+    }
+    if (atomic_compare_exchange_strong(&ring->claim_lock, &holder, 0))
+        opal_bell_ring(&ring->room);
+}
+
+static void drain_one_lap(inbox_t *inbox, reader_t *reader)
+{
+    uint64_t control;
+    for (uint32_t start = reader->taken.slots; reader->taken.slots - start < SM_SLOTS && peek(reader, &control);)
+        drain(inbox, reader, control);
+}
+
+void sm_receiver_part(opal_endpoint_t *endpoint)
+{
+    inbox_t *inbox = &inboxes[endpoint->channel->index];
+    void_claims_of(&inbox->readers[0], sm_holder(endpoint->proc->name));
+    drain_one_lap(inbox, &inbox->readers[0]);
+    for (size_t i = 1; i < inbox->reader_count; i++) {
+        if (inbox->readers[i].sender == endpoint) {
+            drain_one_lap(inbox, &inbox->readers[i]);
+            inbox->readers[i] = inbox->readers[--inbox->reader_count];
+        }
+    }
 }
 
 void sm_receiver_open(opal_channel_t *channel)

@@ -34,7 +34,18 @@ typedef struct {
     uint32_t slots, bytes;
 } sm_position_t;
 
-/* What a writer knows. In a ring with many writers it lies in the ring, under the claim lock. */
+static inline uint64_t sm_position_pack(sm_position_t position)
+{
+    return position.slots | (uint64_t)position.bytes << 32;
+}
+
+static inline sm_position_t sm_position_load(const _Atomic uint64_t *packed)
+{
+    uint64_t word = atomic_load_explicit(packed, memory_order_acquire);
+    return (sm_position_t){(uint32_t)word, (uint32_t)(word >> 32)};
+}
+
+/* What a writer knows. In a ring with many writers it lies in the ring. */
 typedef struct {
     sm_position_t claimed, taken_seen;
 } sm_writer_t;
@@ -43,7 +54,7 @@ typedef struct {
     /* From the low end: stamp (8 bits), kind (8), length (24), writer (24). The stamp is the lap, from 1. */
     alignas(OPAL_LINE) _Atomic uint64_t control;
     uint64_t first, second;
-    volatile char unused; /* the writer may store here at any time */
+    volatile uint64_t holder; /* in a queue; in a private ring, the writer may store here at any time */
     alignas(SM_SLOT_PAYLOAD) char payload[SM_SLOT_PAYLOAD];
 } sm_slot_t;
 
@@ -51,8 +62,8 @@ typedef struct {
     alignas(2 * OPAL_LINE) _Atomic uint64_t taken; /* the reader's position */
     alignas(2 * OPAL_LINE) opal_bell_t room;
     _Atomic uint32_t more_sleepers[SM_QUEUE_SLEEPERS];
-    alignas(2 * OPAL_LINE) _Atomic uint32_t claim_lock; /* the writer that holds it, or 0 */
-    sm_writer_t shared_writer;
+    alignas(2 * OPAL_LINE) _Atomic uint64_t claim_lock; /* the writer that holds it, or 0 */
+    _Atomic uint64_t claimed, taken_seen;               /* under that lock; each is one store, since a writer may die */
     alignas(4096) sm_slot_t slots[SM_SLOTS];
     alignas(4096) char data[];
 } sm_ring_t;
@@ -96,8 +107,7 @@ static OPAL_ALWAYS_INLINE bool sm_ring_claim(sm_ring_t *ring, sm_writer_t *write
         length <= SM_SLOT_PAYLOAD ? claim->slot->payload : ring->data + sm_place_payload(&end, length, area);
     if (OPAL_UNLIKELY(!sm_fits(end, writer->taken_seen, area))) {
         /* Pairs with the release in sm_ring_report: the reader has finished with what we are about to overwrite. */
-        uint64_t taken = atomic_load_explicit(&ring->taken, memory_order_acquire);
-        writer->taken_seen = (sm_position_t){(uint32_t)taken, (uint32_t)(taken >> 32)};
+        writer->taken_seen = sm_position_load(&ring->taken);
         if (!sm_fits(end, writer->taken_seen, area))
             return false;
     }
@@ -115,7 +125,7 @@ static OPAL_ALWAYS_INLINE void sm_ring_publish(const sm_claim_t *claim, uint64_t
 
 static inline void sm_ring_report(sm_ring_t *ring, sm_position_t taken)
 {
-    atomic_store_explicit(&ring->taken, taken.slots | (uint64_t)taken.bytes << 32, memory_order_release);
+    atomic_store_explicit(&ring->taken, sm_position_pack(taken), memory_order_release);
     opal_bell_ring(&ring->room);
 }
 

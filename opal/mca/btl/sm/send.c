@@ -4,6 +4,7 @@
 #include "opal/util/cpu.h"
 
 #include <sched.h>
+#include <sys/mman.h>
 
 enum { OWNED_AHEAD = 16 };
 
@@ -85,7 +86,7 @@ static OPAL_ALWAYS_INLINE void own_lines_ahead(link_t *link, uint32_t first)
 {
     sm_slot_t *slots = &link->ring->slots[first % SM_SLOTS];
     for (int i = 0; i < OWNED_AHEAD; i++)
-        slots[i].unused = 0;
+        slots[i].holder = 0;
 }
 
 /* A payload that fits its slot needs none of the data area's sums. */
@@ -127,8 +128,9 @@ static const opal_route_t ring_route = {.send = ring_send,
 static bool claim_in_queue(link_t *link, size_t length)
 {
     sm_ring_t *queue = link->ring;
-    for (uint32_t tries = 0, free = 0; !atomic_compare_exchange_weak_explicit(
-             &queue->claim_lock, &free, link->number, memory_order_acquire, memory_order_relaxed);
+    uint64_t holder = sm_holder(opal_self.name);
+    for (uint64_t tries = 0, free = 0; !atomic_compare_exchange_weak_explicit(
+             &queue->claim_lock, &free, holder, memory_order_acquire, memory_order_relaxed);
          free = 0) {
         if (++tries > 256)
             return false;
@@ -137,11 +139,16 @@ static bool claim_in_queue(link_t *link, size_t length)
         else
             sched_yield();
     }
-    bool claimed = sm_ring_claim(queue, &queue->shared_writer, SM_NARROW_BYTES, length, &link->reserved);
+    sm_writer_t writer = {sm_position_load(&queue->claimed), sm_position_load(&queue->taken_seen)};
+    bool claimed = sm_ring_claim(queue, &writer, SM_NARROW_BYTES, length, &link->reserved);
     if (claimed) {
         uint64_t control = link->reserved.control |= (uint64_t)link->number << 40;
         uint64_t unpublished = (control & ~UINT64_C(0xff)) | (uint8_t)(control - 1);
         atomic_store_explicit(&link->reserved.slot->control, unpublished, memory_order_relaxed);
+        link->reserved.slot->holder = holder;
+        atomic_store_explicit(&queue->taken_seen, sm_position_pack(writer.taken_seen), memory_order_relaxed);
+        /* Last, and paired with the load in void_claims_of: a claimed slot always names its holder. */
+        atomic_store_explicit(&queue->claimed, sm_position_pack(writer.claimed), memory_order_release);
     }
     atomic_store_explicit(&queue->claim_lock, 0, memory_order_release);
     return claimed;
@@ -217,4 +224,15 @@ void sm_sender_bind(opal_endpoint_t *endpoint)
                      .until_ring = sm_config.ring_threshold};
     opal_bell_subscribe(&link->ring->room, SM_QUEUE_SLEEPERS);
     opal_endpoint_set_route(endpoint, &queue_route, link);
+}
+
+void sm_sender_part(opal_endpoint_t *endpoint)
+{
+    link_t *link = endpoint->link;
+    if (endpoint->route != &queue_route && endpoint->route != &ring_route)
+        return;
+    if (link->coming_ring)
+        munmap(link->coming_ring, SM_RING_BYTES(link->area));
+    opal_endpoint_unbind(endpoint);
+    free(link);
 }

@@ -11,7 +11,11 @@
 #include "opal/mca/btl/sm/ring.h"
 #include "opal/shmem/segment.h"
 
-enum { SM_PACKET_HELLO = OPAL_PACKET_BTL, SM_PACKET_MOVED }; /* the first word is the sender's name; a ring's number */
+enum {
+    SM_PACKET_HELLO = OPAL_PACKET_BTL, /* the first word is the sender's name */
+    SM_PACKET_MOVED,                   /* a ring's number */
+    SM_PACKET_VOID,                    /* its writer died before it had finished */
+};
 enum { SM_RINGS_MAX = 64, SM_WIDE_RINGS = 6, SM_PERMITS = 256 };
 
 /* A segment is this header, a queue for each channel, and the private rings. */
@@ -57,5 +61,16 @@ extern sm_header_t *sm_own_header;
 
 void sm_receiver_open(opal_channel_t *channel);
 void sm_sender_bind(opal_endpoint_t *endpoint);
+/* The two halves of parting from a failed peer. */
+void sm_receiver_part(opal_endpoint_t *endpoint);
+void sm_sender_part(opal_endpoint_t *endpoint);
+/* On the service thread. */
+void sm_look_out_for(opal_proc_t *proc, const opal_ticket_t *ticket);
+
+/* How a queue's lock and slots name their holder. Never 0. */
+static inline uint64_t sm_holder(opal_name_t name)
+{
+    return ~name;
+}
 
 #endif

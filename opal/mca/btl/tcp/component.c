@@ -99,6 +99,7 @@ static const opal_btl_t ops = {.start = tcp_start,
                                .open_channel = tcp_open_channel,
                                .reach = tcp_reach,
                                .bind = tcp_bind,
+                               .part = tcp_part,
                                .is_flushed = tcp_is_flushed};
 
 MCA_COMPONENT(btl, tcp, .help = "TCP, over IPv4 or IPv6", .priority = 20, .params = params, .ops = &ops);

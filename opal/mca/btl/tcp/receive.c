@@ -98,6 +98,21 @@ static outcome_t receive(tcp_link_t *link)
     return deliver(link, landed && deliver_piece(link, place, landed));
 }
 
+void tcp_part(opal_endpoint_t *endpoint)
+{
+    enum { READS_MAX = 1 << 20 }; /* a peer that was only given up may still be sending */
+    OPAL_LIST_FOREACH (item, &tcp_stations[endpoint->channel->index].links) {
+        tcp_link_t *link = OPAL_CONTAINER_OF(item, tcp_link_t, sibling);
+        if (link->endpoint != endpoint)
+            continue;
+        for (int reads = 0; reads < READS_MAX && link->fd >= 0 && receive(link) != NOTHING;)
+            reads++;
+        if (link->fd >= 0)
+            tcp_link_close(link, ECONNABORTED);
+        return;
+    }
+}
+
 static void make_hot(tcp_station_t *station, tcp_link_t *link)
 {
     if (station->hot && !station->hot->watched)

@@ -190,6 +190,7 @@ void tcp_on_tick(evutil_socket_t fd, short what, void *station);
 
 /* receive.c */
 bool tcp_poll(opal_task_t *task, bool drowsy);
+void tcp_part(opal_endpoint_t *endpoint);
 
 static inline void tcp_buffer_compact(tcp_buffer_t *buffer)
 {
