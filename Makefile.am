@@ -3,11 +3,13 @@ ACLOCAL_AMFLAGS = -I config/aux -I config/m4
 AM_CPPFLAGS = -D_GNU_SOURCE -I$(srcdir) -I. -Iinclude $(PMIX_CFLAGS) $(HWLOC_CFLAGS) $(LIBEVENT_CFLAGS)
 AM_CFLAGS = $(OPAL_CFLAGS)
 
-# Each file finds the others from its own place, so that a prefix may be moved.
+# Each file finds the others from its own place, so that a prefix may be moved. Libtool would put $(libdir) ahead of
+# that, and a copy would then load the original's libraries, unless it takes that directory for one of the system's.
+export LT_SYS_LIBRARY_PATH := $(libdir):@LT_SYS_LIBRARY_PATH@
 library_flags = -Wl,-rpath,'$$ORIGIN'
 internal_library_flags = -version-number 0:1:0 $(library_flags) $(OPAL_BIND_LOCALLY)
 plugin_flags = -module -avoid-version -shared -Wl,-rpath,'$$ORIGIN/..' $(OPAL_BIND_LOCALLY)
-program_flags = -Wl,-rpath,'$$ORIGIN/../$(notdir $(libdir))'
+program_flags = -Wl,-rpath,'$$ORIGIN'/"$(call relative_path,$(libdir),$(bindir))":'$(libdir)'
 
 opal_libraries = libopaline-pal.la $(LIBEVENT_LIBS)
 orte_libraries = libopaline-rte.la $(opal_libraries) $(PMIX_LIBS) $(HWLOC_LIBS)
@@ -35,7 +37,15 @@ BUILT_SOURCES = opal/opal_config.h $(generated)
 nodist_libopaline_mpi_la_SOURCES = ompi/watch/generated_calls.c
 generated = include/mpi.h ompi/bindings/api.h $(nodist_libopaline_mpi_la_SOURCES) $(c_bindings)
 CLEANFILES = $(generated) generated.stamp
-EXTRA_DIST = LICENSE README.md autogen.sh config/find_sources.py $(generator_inputs) contrib docs examples test
+EXTRA_DIST = CONTRIBUTING.md LICENSE README.md autogen.sh config/find_sources.py $(generator_inputs) \
+    contrib docs examples test
+
+# For components that are built elsewhere.
+nobase_pkginclude_HEADERS = $(component_headers)
+nobase_nodist_pkginclude_HEADERS = opal/opal_config.h ompi/bindings/api.h
+
+# $(call relative_path,TO,FROM), for a recipe.
+relative_path = $$($(PYTHON) -c 'import os, sys; print(os.path.relpath(*sys.argv[1:]))' '$(1)' '$(2)')
 
 include config/found/sources.am
 
@@ -48,11 +58,23 @@ $(generated): generated.stamp
 install_plugins = install-pkglibLTLIBRARIES
 $(install_plugins): install-libLTLIBRARIES
 
+# The manual asks the installed commands for their options and parameters, so it comes after them.
+manual = $(PYTHON) -B $(srcdir)/config/generator/install_manual.py $(1) $(srcdir) \
+    '$(DESTDIR)$(bindir)' '$(DESTDIR)$(mandir)' '$(DESTDIR)$(docdir)' $(VERSION)
+
 install-exec-hook:
+	$(MKDIR_P) $(foreach directory,$(sort $(dir $(links))),'$(DESTDIR)$(directory)')
 	for link in $(links); do ln -sf "$${link##*:}" "$(DESTDIR)$${link%:*}" || exit 1; done
+	$(call manual,install)
 
 uninstall-hook:
 	for link in $(links); do rm -f "$(DESTDIR)$${link%:*}"; done
+	$(call manual,uninstall)
 
 installcheck-local:
-	$(srcdir)/test/run --prefix '$(prefix)'
+	$(srcdir)/test/run --prefix '$(prefix)' $(INSTALLCHECK_TESTS)
+
+AM_DISTCHECK_CONFIGURE_FLAGS = INSTALLCHECK_TESTS='install commands/wrappers'
+
+dist-hook:
+	chmod -R u+w '$(distdir)' && find '$(distdir)' \( -name __pycache__ -o -name '*~' \) -prune -exec rm -rf {} +

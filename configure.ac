@@ -19,6 +19,7 @@ AC_ARG_ENABLE([mca-dso], [AS_HELP_STRING([--enable-mca-dso], [build every compon
 AS_IF([test "$enable_mca_dso" = yes && test "$enable_static" = yes],
       [AC_MSG_ERROR([a static build has every component built in; drop --enable-mca-dso or --enable-static])])
 AC_ARG_ENABLE([werror], [AS_HELP_STRING([--enable-werror], [treat compiler warnings as errors])])
+AC_ARG_VAR([INSTALLCHECK_TESTS], [the tests that make installcheck runs, as for test/run (default: all)])
 
 OPAL_SUMMARY([Prefix], [$(test "$prefix" = NONE && echo "$ac_default_prefix" || echo "$prefix")])
 OPAL_SUMMARY([C compiler], [$CC $CFLAGS])

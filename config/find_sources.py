@@ -12,6 +12,7 @@ from pathlib import Path
 
 LIBRARIES = {"opal": "libopaline_pal", "orte": "libopaline_rte", "ompi": "libopaline_mpi", "oshmem": "liboshmem"}
 WITHOUT_PARAMETERS = {"oshmem"}  # so commands need not load it
+COMPONENT_UTILITIES = ("opal/mca/base/mca.h", "opal/util/report.h", "opal/util/system.h", "opal/util/text.h")
 OUTPUT = Path("config/found")
 
 
@@ -46,6 +47,19 @@ def find_all(layers: list[Layer], name: str) -> list[Path]:
     return [path for layer in layers for path in sorted(Path(layer.name).rglob(name), key=lambda p: (len(p.parts), p))]
 
 
+def component_headers(layers: list[Layer]) -> list[Path]:
+    """The frameworks' headers and the utilities that a component needs, with all that they include."""
+    wanted = [path for layer in layers for path in Path(layer.name).glob("mca/*/*.h") if path.stem == path.parent.name]
+    wanted += map(Path, COMPONENT_UTILITIES)
+    found: set[Path] = set()
+    while wanted:
+        path = wanted.pop()
+        if path not in found and any(path in layer.sources for layer in layers):
+            found.add(path)
+            wanted += map(Path, re.findall(r'(?m)^# *include "(.*)"', path.read_text()))
+    return sorted(found)
+
+
 def words(paths: Iterable[Path]) -> str:
     return " \\\n    ".join(map(str, paths))
 
@@ -68,6 +82,7 @@ def automake(layers: list[Layer]) -> Iterator[str]:
     yield f"c_bindings = {words(chapters)}"
     inputs = [*Path("config/api").rglob("*.*"), *Path("config/generator").glob("*.py")]
     yield f"generator_inputs = {words(sorted(inputs))}"
+    yield f"component_headers = {words(component_headers(layers))}"
     yield from (f"include {path}" for path in find_all(layers, "build.am"))
     for layer in layers:
         for name in layer.components:

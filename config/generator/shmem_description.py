@@ -33,6 +33,7 @@ class Function:
     generic: str  # the generic name that leads here, if any
     selector: int  # the parameter that a generic call goes by, not counting a context
     default_context: bool  # it has a shmem_ctx_ form, or at least a body that may name `ctx`
+    family: str  # its name without a type, a size or a context
 
     @property
     def arguments(self) -> str:
@@ -80,8 +81,9 @@ def expand(chapter: str, heading: str, body: list[str], lists: dict[str, list[El
         type_name, size_name = (element.name + "_", "") if element.is_typed else ("", element.name)
         is_generic = "generic" in traits and not size_name and element.same_as not in names
         generic = fill(name.replace("<T_>", "")) if is_generic else ""
+        family = fill(name.replace("<T_>", "").replace("<N>", ""))
         function = Function(chapter, fill(result), fill(name), tuple(map(fill, parameters)), tuple(map(fill, body)),
-                            element, "noreturn" in traits, generic, selector, "shmem_ctx_t" not in found[3])
+                            element, "noreturn" in traits, generic, selector, "shmem_ctx_t" not in found[3], family)
         functions.append(function)
         if "context" in traits:
             others = [parameter for parameter in function.parameters if parameter != "void"]

@@ -3,6 +3,7 @@
 
 #include <dlfcn.h>
 #include <pthread.h>
+#include <unistd.h>
 
 static const char *directories[] = {
     [OPAL_PREFIX] = OPAL_BUILT_PREFIX,         [OPAL_BINDIR] = OPAL_BUILT_BINDIR,
@@ -34,11 +35,25 @@ static char *prefix_of(const char *file, const char *directory)
     return NULL;
 }
 
+/* With no library to go by: one of our own commands knows by its place, and any other program is told. */
+static char *prefix_of_static_program(void)
+{
+    char *prefix = below_prefix(OPAL_BUILT_LIBDIR) ? prefix_of("/proc/self/exe", OPAL_BUILT_BINDIR) : NULL;
+    char *archive = prefix ? opal_format("%s%s/libopaline-pal.a", prefix, below_prefix(OPAL_BUILT_LIBDIR)) : NULL;
+    if (!archive || access(archive, F_OK) != 0) {
+        const char *told = getenv("OPALINE_PREFIX");
+        free(prefix);
+        prefix = told && *told ? opal_strdup(told) : NULL;
+    }
+    free(archive);
+    return prefix;
+}
+
 static void relocate(void)
 {
     Dl_info self;
     bool in_library = dladdr(directories, &self) && self.dli_fname && strstr(self.dli_fname, "libopaline-pal");
-    char *prefix = in_library ? prefix_of(self.dli_fname, OPAL_BUILT_LIBDIR) : NULL;
+    char *prefix = in_library ? prefix_of(self.dli_fname, OPAL_BUILT_LIBDIR) : prefix_of_static_program();
     for (size_t i = 0; prefix && i < OPAL_COUNT_OF(directories); i++)
         if (below_prefix(directories[i]))
             directories[i] = opal_format("%s%s", prefix, below_prefix(directories[i]));

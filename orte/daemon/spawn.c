@@ -85,6 +85,8 @@ static int build_environment(const orte_child_t *child, opal_strings_t *environm
         prepend(environment, "PATH=", opal_directory(OPAL_BINDIR));
         prepend(environment, "LD_LIBRARY_PATH=", opal_directory(OPAL_LIBDIR));
     }
+    if (!OPAL_HAVE_SHARED_LIBRARIES) /* a static program has no library to find the installation by */
+        put(environment, opal_format("OPALINE_PREFIX=%s", opal_directory(OPAL_PREFIX)));
     put_all(environment, &job->environment);
     put_all(environment, &app->environment);
     if (app->directory)

@@ -89,7 +89,10 @@ static int report(option_t option, char **values)
         puts("Usage: ompi_info [OPTION...]\nShows Opaline's version, build, components and parameters.\n");
         for (int i = 0; i < OPTIONS; i++)
             printf("  %s\n", options[i].usage);
-        puts("\nExample:\n  ompi_info --param btl sm");
+        puts("\nExamples:\n"
+             "  ompi_info --param btl sm\n"
+             "  ompi_info --all --level 3\n"
+             "  ompi_info --parsable --path libdir");
     }
     return OPAL_SUCCESS;
 }

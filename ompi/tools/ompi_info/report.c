@@ -105,9 +105,9 @@ static void show_parameter(const mca_variable_t *variable)
     char level[] = {(char)('0' + param->level), '\0'};
     if (info_parsable) {
         const char *const fields[][2] = {
-            {"value", variable->value},    {"source", variable->source}, {"level", level},
-            {"help", param->help},         {"type", types[param->type]}, {"choices", param->choices},
-            {"synonym:name", param->alias}};
+            {"value", variable->value},     {"source", variable->source}, {"level", level},
+            {"help", param->help},          {"type", types[param->type]}, {"choices", param->choices},
+            {"synonym:name", param->alias}, {"default", param->preset}};
         for (size_t i = 0; i < OPAL_COUNT_OF(fields); i++)
             if (fields[i][1])
                 printf("mca:%s:%s:param:%s:%s:%s\n", variable->framework->name, component, variable->name, fields[i][0],

@@ -93,6 +93,28 @@ static int show(const opal_strings_t *words, const char *prefix)
     return putchar('\n') == EOF ? EXIT_FAILURE : EXIT_SUCCESS;
 }
 
+static int show_help(const wrapper_t *wrapper)
+{
+    const char *name = wrapper->name;
+    const char *suffix = !strcmp(wrapper->language, "C") ? "c" : !strcmp(wrapper->language, "C++") ? "cpp" : "f90";
+    printf("Usage: %s [OPTION...] FILE...\n"
+           "Runs the compiler with Opaline's flags added. Every option but these is the compiler's.\n\n"
+           "  -show            print the command, and run nothing\n"
+           "  -showme:compile  print the flags for compiling\n"
+           "  -showme:link     print the flags for linking\n"
+           "  -showme:incdirs  print the directories of the headers\n"
+           "  -showme:libdirs  print the directories of the libraries\n"
+           "  -showme:libs     print the libraries\n"
+           "  -showme:command  print the compiler, which %s can change\n"
+           "  -showme:version  print Opaline's version\n"
+           "  -showme:help     print this text; --help adds the compiler's\n\n"
+           "Examples:\n"
+           "  %s -O2 solver.%s -o solver\n"
+           "  %s -show -c solver.%s\n",
+           name, wrapper->compiler_variable, name, suffix, name, suffix);
+    return fflush(stdout) == 0 ? EXIT_SUCCESS : EXIT_FAILURE;
+}
+
 static int answer(const wrapper_t *wrapper, const flags_t *flags, const char *question)
 {
     const struct {
@@ -109,12 +131,11 @@ static int answer(const wrapper_t *wrapper, const flags_t *flags, const char *qu
     for (size_t i = 0; i < OPAL_COUNT_OF(parts); i++)
         if (!strcmp(question, parts[i].name))
             return show(parts[i].words, parts[i].prefix);
-    bool asked = !strcmp(question, "help");
-    fprintf(asked ? stdout : stderr,
-            "%s: -showme prints the command and runs nothing; -showme:PART prints one part of it:\n"
-            "command, compile, link, incdirs, libdirs, libs or version\n",
-            wrapper->name);
-    return asked ? EXIT_SUCCESS : EXIT_FAILURE;
+    if (!strcmp(question, "help"))
+        return show_help(wrapper);
+    fprintf(stderr, "%s: -showme: takes command, compile, link, incdirs, libdirs, libs, version or help, not \"%s\"\n",
+            wrapper->name, question);
+    return EXIT_FAILURE;
 }
 
 static bool is_one_of(const char *word, const char *list)
@@ -163,6 +184,10 @@ int main(int argc, char **argv)
     }
     if (showing)
         return show(&command, "");
+    if (argc == 2 && !strcmp(argv[1], "--help") && show_help(wrapper) == EXIT_SUCCESS) {
+        printf("\nThe options of %s:\n\n", command.items[0]);
+        fflush(stdout);
+    }
     execvp(command.items[0], command.items);
     fprintf(stderr, "%s: cannot run the %s compiler \"%s\": %s; install it, or name another in %s\n", wrapper->name,
             wrapper->language, command.items[0], strerror(errno), compiler_variable(wrapper));
