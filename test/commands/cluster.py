@@ -38,7 +38,7 @@ def test_three_hosts_behave_as_one(opaline):
         seq 300000 | step input mpirun {TREE} -H a,b,c --stdin 2 cksum; seq 300000 | cksum >input.sum
         step flood mpirun {TREE} -H a,b,c sh -c 'seq -f "$OMPI_COMM_WORLD_RANK %g" 200000'
         step status mpirun -H a,b sh -c '[ $(hostname) = a ] && exec sleep 1000; exit 5'
-        mpirun -H a,b sh -c 'trap "echo got; exit" USR1; echo up; sleep 1000 & wait' >signal.out 2>signal.err &
+        mpirun -H a,b sh -c 'trap "echo got; exit 0" USR1; echo up; sleep 1000 & wait' >signal.out 2>signal.err &
         await lines 2 signal.out; kill -USR1 $!; wait $!; echo $? >signal.status; await clean""", hosts="a b c")
     assert step("twice") == ["6 ranks, 3 hosts"] * 2
     assert step("where") == [f"[1,{rank}]<stdout>:{at}" for rank, at in enumerate(["a 0", "a 1", "head 0", "c 0"])]
