@@ -68,9 +68,6 @@ static OPAL_ALWAYS_INLINE void opal_unpack(const opal_cursor_t *cursor, size_t o
         opal_cursor_transfer(cursor, offset, (void *)packed, length, false);
 }
 
-/* As opal_pack, for bytes that a distant core reads next: they go to memory, and not through this core's cache. */
-OPAL_API void opal_pack_uncached(const opal_cursor_t *cursor, size_t offset, void *packed, size_t length);
-
 /* Copies the first `length` packed bytes. */
 OPAL_API void opal_cursor_copy(const opal_cursor_t *to, const opal_cursor_t *from, size_t length);
 

@@ -7,7 +7,8 @@
 #define WORLD MPI_COMM_WORLD
 #define WORD MPI_UINT32_T
 #define EVERY_ALGORITHM                                                                                                \
-    "coll_sm_threshold=0; coll=^sm; coll=^sm coll_tuned_few_ranks=1 coll_tuned_long_vector=64 "                        \
+    "coll_sm_threshold=0; coll_sm_threshold=0 opal_uncached_stores=always; coll=^sm; coll=^sm coll_tuned_few_ranks=1 " \
+    "coll_tuned_long_vector=64 "                                                                                       \
     "coll_tuned_long_bcast=1k coll_tuned_window=2"
 
 enum { MOST = 40000, RANKS_MAX = 16 };

@@ -64,7 +64,7 @@ TEST(packing_follows_the_model, .ranks = "1", .btls = "self", .settings = EVERY_
 
 /* Pieces end inside items, so the cursor has to seek. */
 TEST(messages_follow_the_model, .ranks = "1 2",
-     .settings = "; pml_ob1_fragment=1031 pml_ob1_patience=0; pml_ob1_long_way=uncached; orte_yield_when_idle=true")
+     .settings = "; pml_ob1_fragment=1031 pml_ob1_patience=0; opal_uncached_stores=always; orte_yield_when_idle=true")
 {
     char *packed = scratch(1 << 20, 1), *back = scratch(1 << 20, 1);
     int peer = size - 1 - rank;

@@ -8,6 +8,7 @@
 #ifndef OPAL_MCA_BTL_BTL_H
 #define OPAL_MCA_BTL_BTL_H
 
+#include "opal/datatype/handover.h"
 #include "opal/mca/base/mca.h"
 #include "opal/proc/proc.h"
 
@@ -75,6 +76,7 @@ struct opal_endpoint {
     opal_proc_t *proc;
     opal_channel_t *channel;
     void *pml_state;
+    opal_handover_t *handover; /* if reserved room is shared memory */
     bool failed; /* nothing more will come from the peer or reach it */
     /* If set, the service thread calls this when the peer has been reached, and a poll when it has failed. */
     void (*on_change)(opal_endpoint_t *endpoint);
@@ -115,6 +117,23 @@ static inline void opal_endpoint_set_route(opal_endpoint_t *endpoint, const opal
 
 /* Gives it a route on which nothing can be sent. */
 OPAL_API void opal_endpoint_unbind(opal_endpoint_t *endpoint);
+
+/* Sends a range of the data as one packet, or returns false if there is no room. */
+static inline bool opal_send_packed(opal_endpoint_t *endpoint, uint64_t first, uint64_t second,
+                                    const opal_cursor_t *data, size_t offset, size_t length, unsigned kind)
+{
+    void *room = endpoint->route->reserve(endpoint->link, length);
+    if (!room)
+        return false;
+    if (endpoint->handover) {
+        opal_hand_over(endpoint->handover, data, offset, room, length);
+        opal_handover_finish(endpoint->handover);
+    } else {
+        opal_pack(data, offset, room, length);
+    }
+    endpoint->route->commit(endpoint->link, first, second, kind);
+    return true;
+}
 
 /* Starts the selected transports and opens channel 0. The card, for the runtime to publish, lives for ever. */
 OPAL_API int opal_btl_start(const void **card, size_t *length);

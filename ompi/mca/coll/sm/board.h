@@ -7,14 +7,28 @@
 #define OMPI_MCA_COLL_SM_BOARD_H
 
 #include "ompi/mca/coll/coll.h"
+#include "opal/datatype/handover.h"
 
-enum { BOARD_FLAGS = 8, BOARD_FLAG_BYTES = 48, BOARD_PANEL_BYTES = 64 << 10 };
+enum {
+    BOARD_FLAGS = 8,
+    BOARD_FLAG_BYTES = 48,
+    BOARD_PANEL_BYTES = 64 << 10, /* the most that a rank shows at once */
+    /*
+     * Panels go round a rank's wall. A wide one outgrows the readers' own caches, so that the writer need not take each
+     * line from them. On a crowded node the least memory is fastest.
+     */
+    BOARD_NARROW_WALL = 4 * BOARD_PANEL_BYTES,
+    BOARD_WIDE_WALL = 32 * BOARD_PANEL_BYTES,
+};
 
 /* Flags are used in turn, so that a writer can own the next one's line before anyone polls it. */
 typedef struct {
     alignas(2 * OPAL_LINE) _Atomic uint64_t meeting;
     uint64_t total; /* the size of the whole call, as this rank sees it */
-    char bytes[BOARD_FLAG_BYTES];
+    union {
+        char bytes[BOARD_FLAG_BYTES];
+        uint32_t panel; /* where on the wall */
+    };
 } board_flag_t;
 
 typedef struct {
@@ -22,8 +36,10 @@ typedef struct {
     uint64_t meeting; /* the latest */
     board_flag_t *flags;
     opal_bell_t *bell; /* starts the segment */
-    char *panels;
-    size_t bytes;
+    char *walls;       /* with a spare panel after the last */
+    size_t wall_bytes, bytes;
+    size_t panel_start, panel_end; /* of our latest */
+    opal_handover_t handover;
     opal_channel_t *channel;
     ompi_awaited_t awaited;
 } board_t;
@@ -33,33 +49,38 @@ static inline board_flag_t *board_flag(const board_t *board, int rank, uint64_t 
     return &board->flags[(size_t)rank * BOARD_FLAGS + meeting % BOARD_FLAGS];
 }
 
-static inline char *board_place(const board_t *board, int rank, uint64_t meeting, size_t size)
+char *board_next_panel(board_t *board, size_t size);
+
+/* Where to write `size` bytes for the next meeting. Ask once. */
+static inline char *board_to_show(board_t *board, size_t size)
 {
-    if (size <= BOARD_FLAG_BYTES)
-        return board_flag(board, rank, meeting)->bytes;
-    return board->panels + (2 * (size_t)rank + meeting % 2) * BOARD_PANEL_BYTES;
+    return size <= BOARD_FLAG_BYTES ? board_flag(board, board->rank, board->meeting + 1)->bytes
+                                    : board_next_panel(board, size);
 }
 
-/* Where to write `size` bytes for the next meeting; and where a rank wrote them for the latest. */
-static inline char *board_to_show(const board_t *board, size_t size)
-{
-    return board_place(board, board->rank, board->meeting + 1, size);
-}
-
+/* Where a rank wrote them for the latest. It is within the board even if that rank called another collective. */
 static inline const char *board_shown(const board_t *board, int rank, size_t size)
 {
-    return board_place(board, rank, board->meeting, size);
+    const board_flag_t *flag = board_flag(board, rank, board->meeting);
+    if (size <= BOARD_FLAG_BYTES)
+        return flag->bytes;
+    return board->walls + (size_t)rank * board->wall_bytes + (flag->panel & (board->wall_bytes - OPAL_LINE));
 }
 
-/* Returns a rank whose `total` differs from ours, or -1. If there is one, every rank finds one. */
-static OPAL_ALWAYS_INLINE int board_meet(board_t *board, uint64_t total)
+static OPAL_ALWAYS_INLINE void board_raise(board_t *board, uint64_t total)
 {
     uint64_t meeting = ++board->meeting;
     board_flag_t *own = board_flag(board, board->rank, meeting);
     own->total = total;
-    atomic_store_explicit(&own->meeting, meeting, memory_order_release); /* pairs with the acquire below */
+    atomic_store_explicit(&own->meeting, meeting, memory_order_release); /* pairs with board_await's acquire */
     opal_bell_ring(board->bell);
     opal_prefetch_to_write(board_flag(board, board->rank, meeting + 2));
+}
+
+/* Returns a rank whose `total` differs from ours, or -1. If there is one, every rank finds one. */
+static OPAL_ALWAYS_INLINE int board_await(board_t *board, uint64_t total)
+{
+    uint64_t meeting = board->meeting;
     int odd = -1;
     for (int rank = 0; rank < board->size; rank++) {
         const board_flag_t *flag = board_flag(board, rank, meeting);

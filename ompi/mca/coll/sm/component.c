@@ -36,9 +36,9 @@ static void detach(void *state)
     }
 }
 
-static size_t panels_offset(size_t size)
+static size_t walls_offset(size_t size)
 {
-    return OPAL_ROUND_UP(OPAL_BELL_BYTES(size) + size * BOARD_FLAGS * sizeof(board_flag_t), 4096);
+    return OPAL_ROUND_UP(OPAL_BELL_BYTES(size) + size * BOARD_FLAGS * sizeof(board_flag_t), OPAL_SEGMENT_GRAIN);
 }
 
 static board_t *open_board(const ompi_comm_t *comm, const opal_ticket_t *ticket)
@@ -51,7 +51,9 @@ static board_t *open_board(const ompi_comm_t *comm, const opal_ticket_t *ticket)
                        .size = comm->size,
                        .bell = (void *)base,
                        .flags = (void *)(base + OPAL_BELL_BYTES((size_t)comm->size)),
-                       .panels = base + panels_offset((size_t)comm->size),
+                       .walls = base + walls_offset((size_t)comm->size),
+                       .wall_bytes =
+                           (ticket->size - walls_offset((size_t)comm->size) - BOARD_PANEL_BYTES) / (size_t)comm->size,
                        .bytes = ticket->size,
                        .channel = comm->channel,
                        .awaited = {.comm = comm, .tag = OMPI_TAG_COLLECTIVE}};
@@ -69,10 +71,10 @@ static board_t *agree_on_board(ompi_comm_t *comm)
     } offer = {.node = opal_self.node};
     bool willing = opal_btl_shares_memory() && boards < config.boards && comm->size <= opal_self.node_size &&
                    (comm->size <= config.ranks || opal_wait_config.crowded);
-    size_t size = (size_t)comm->size;
+    size_t size = (size_t)comm->size, wall = opal_wait_config.crowded ? BOARD_NARROW_WALL : BOARD_WIDE_WALL;
     if (comm->rank == 0 && willing)
         offer.made =
-            opal_segment_create(panels_offset(size) + 2 * size * BOARD_PANEL_BYTES, &offer.ticket) == OPAL_SUCCESS;
+            opal_segment_create(walls_offset(size) + size * wall + BOARD_PANEL_BYTES, &offer.ticket) == OPAL_SUCCESS;
     int rc = ompi_bcast(&offer, sizeof offer, ompi_predefined_type(MPI_BYTE), 0, comm, NULL);
     if (rc == MPI_SUCCESS && !offer.made)
         return NULL;

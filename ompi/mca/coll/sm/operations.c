@@ -4,9 +4,11 @@
 #include <inttypes.h>
 
 enum {
-    TILE_BYTES = 2048,     /* of a reduction's partial results, which stay in the first cache */
-    SHARED_WORK = 8 << 10, /* when a rank would read this much, it reduces only its own slice */
-    EXCHANGE_MAX = 4 << 10,
+    TILE_BYTES = 2048,        /* of a reduction's partial results, which stay in the first cache */
+    SHARED_WORK = 8 << 10,    /* when a rank would read this much, it reduces only its own slice */
+    WIDE_LAP = 512,           /* panels */
+    EXCHANGE_MAX = 256 << 10, /* past this a single copy may win, if the ranks all have a processor */
+    EXCHANGE_PIECE_MIN = 512,
     LONG_BCAST = 16 << 10,
 };
 
@@ -17,10 +19,34 @@ static OPAL_COLD int mismatch(const board_t *board, int odd, size_t total)
                      board_flag(board, odd, board->meeting)->total, total);
 }
 
+/* It never overlaps the one before, which others may still be reading. Short panels use a part of the wall. */
+char *board_next_panel(board_t *board, size_t size)
+{
+    size = OPAL_ROUND_UP(size, OPAL_LINE);
+    size_t used = OPAL_MIN(board->wall_bytes, size * (board->wall_bytes == BOARD_WIDE_WALL ? WIDE_LAP : 2));
+    board->panel_start = board->panel_end + size > used && size <= board->panel_start ? 0 : board->panel_end;
+    board->panel_end = board->panel_start + size;
+    board_flag(board, board->rank, board->meeting + 1)->panel = (uint32_t)board->panel_start;
+    return board->walls + (size_t)board->rank * board->wall_bytes + board->panel_start;
+}
+
+static OPAL_ALWAYS_INLINE int await(board_t *board, size_t total)
+{
+    int odd = board_await(board, total);
+    return OPAL_LIKELY(odd < 0) ? MPI_SUCCESS : mismatch(board, odd, total);
+}
+
 static OPAL_ALWAYS_INLINE int meet(board_t *board, size_t total)
 {
-    int odd = board_meet(board, total);
-    return OPAL_LIKELY(odd < 0) ? MPI_SUCCESS : mismatch(board, odd, total);
+    opal_handover_finish(&board->handover);
+    board_raise(board, total);
+    return await(board, total);
+}
+
+static OPAL_ALWAYS_INLINE void show(board_t *board, char *place, const char *from, size_t length)
+{
+    opal_cursor_t bytes = opal_cursor_of_bytes(from, length);
+    opal_hand_over(&board->handover, &bytes, 0, place, length);
 }
 
 typedef struct {
@@ -71,42 +97,52 @@ static OPAL_ALWAYS_INLINE void combine_all(const inputs_t *inputs, size_t from, 
         combine_tiles(inputs, from, to, out);
 }
 
-/* Each rank combines one slice of the panel, and shows it at a second meeting. `result` is NULL where none is wanted.
- */
-static int reduce_panel(board_t *board, const inputs_t *inputs, char *result, size_t total)
+static size_t divide_up(size_t whole, size_t parts)
 {
-    size_t size = inputs->shown,
-           slice = OPAL_ROUND_UP((size + (size_t)board->size - 1) / (size_t)board->size, OPAL_LINE);
-    size_t from = OPAL_MIN((size_t)board->rank * slice, size), to = OPAL_MIN(from + slice, size);
-    char *panel = board_to_show(board, size);
-    memcpy(panel, inputs->mine, from);
-    memcpy(panel + to, inputs->mine + to, size - to);
-    int rc = meet(board, total);
-    if (rc != MPI_SUCCESS)
-        return rc;
-    char *combined = board_to_show(board, size) + from;
-    combine_all(inputs, from, to, combined);
-    if (result)
-        memcpy(result + from, combined, to - from);
-    rc = meet(board, total);
-    for (int rank = 0; result && (size_t)rank * slice < size; rank++) {
-        size_t at = (size_t)rank * slice;
-        if (rank != board->rank)
-            memcpy(result + at, board_shown(board, rank, size) + at, OPAL_MIN(slice, size - at));
-    }
-    return rc;
+    return (whole + parts - 1) / parts;
 }
 
+/* How much of [at, at + length) lies below `total`. */
+static size_t clipped(size_t at, size_t length, size_t total)
+{
+    return at < total ? OPAL_MIN(length, total - at) : 0;
+}
+
+/*
+ * Each rank combines one slice of every panel. At a meeting it shows its input for the others' slices of one panel, and
+ * in the place of its own slice its result for the panel before. `result` is NULL where none is wanted.
+ */
 static OPAL_NOINLINE int reduce_by_panels(board_t *board, inputs_t inputs, char *result, size_t total)
 {
     const char *input = inputs.mine;
-    int rc = MPI_SUCCESS;
-    for (size_t at = 0; at < total && rc == MPI_SUCCESS; at += BOARD_PANEL_BYTES) {
-        inputs.shown = OPAL_MIN(total - at, (size_t)BOARD_PANEL_BYTES);
-        inputs.mine = input + at;
-        rc = reduce_panel(board, &inputs, result ? result + at : NULL, total);
+    size_t ranks = (size_t)board->size,
+           rounds = divide_up(total, BOARD_PANEL_BYTES / ranks / OPAL_LINE * OPAL_LINE * ranks);
+    size_t slice = OPAL_ROUND_UP(divide_up(total, rounds * ranks), OPAL_LINE), own = (size_t)board->rank * slice;
+    size_t size = inputs.shown = slice * ranks;
+    for (size_t round = 0, at = 0; round <= rounds; round++, at += size) {
+        char *panel = board_to_show(board, size);
+        size_t before = clipped(at, own, total), after = clipped(at + own + slice, size - own - slice, total);
+        if (before)
+            show(board, panel, input + at, before);
+        if (after)
+            show(board, panel + own + slice, input + at + own + slice, after);
+        size_t length = round ? clipped(at - size + own, slice, total) : 0;
+        if (length) {
+            inputs.mine = input + at - size;
+            combine_all(&inputs, own, own + length, result ? result + at - size + own : panel + own);
+            if (result)
+                show(board, panel + own, result + at - size + own, length);
+        }
+        int rc = meet(board, total);
+        if (rc != MPI_SUCCESS)
+            return rc;
+        for (int rank = 0; result && round && rank < board->size; rank++) {
+            size_t place = (size_t)rank * slice, part = clipped(at - size + place, slice, total);
+            if (rank != board->rank && part)
+                memcpy(result + at - size + place, board_shown(board, rank, size) + place, part);
+        }
     }
-    return rc;
+    return MPI_SUCCESS;
 }
 
 /* A short reduction to a root is left to messages, whose senders need not wait. */
@@ -127,7 +163,7 @@ static OPAL_ALWAYS_INLINE bool reduce(board_t *board, const ompi_coll_t *call, i
     }
     if (call->kind == OMPI_REDUCE)
         return false;
-    opal_copy(board_to_show(board, total), input.buffer, total);
+    show(board, board_to_show(board, total), input.buffer, total);
     if (OPAL_LIKELY((*rc = meet(board, total)) == MPI_SUCCESS))
         combine_all(&inputs, 0, total, call->receive.data.buffer);
     return true;
@@ -143,32 +179,49 @@ static OPAL_NOINLINE bool bcast(board_t *board, const ompi_coll_t *call, int *rc
     for (size_t at = 0; at < data.size && *rc == MPI_SUCCESS; at += BOARD_PANEL_BYTES) {
         size_t size = OPAL_MIN(data.size - at, (size_t)BOARD_PANEL_BYTES);
         if (board->rank == call->root)
-            opal_pack(&data, at, board_to_show(board, size), size);
+            opal_hand_over(&board->handover, &data, at, board_to_show(board, size), size);
         if ((*rc = meet(board, data.size)) == MPI_SUCCESS && board->rank != call->root)
             opal_unpack(&data, at, board_shown(board, call->root, size), size);
     }
     return true;
 }
 
-/* An allgather shows one block, and an all-to-all one for each rank. */
+/* An allgather shows a piece of one block, and an all-to-all a piece for each rank after this one. */
 static OPAL_NOINLINE bool exchange(board_t *board, const ompi_coll_t *call, int *rc)
 {
     bool each = call->kind == OMPI_ALLTOALL;
-    size_t block = call->varied ? 0 : ompi_data_size(call->receive.data),
-           shown = each ? (size_t)board->size * block : block;
-    if (!block || block > EXCHANGE_MAX || shown > BOARD_PANEL_BYTES)
+    size_t block = call->varied ? 0 : ompi_data_size(call->receive.data), places = each ? (size_t)board->size - 1 : 1;
+    size_t most = BOARD_PANEL_BYTES / places / OPAL_LINE * OPAL_LINE;
+    if (!block || (block > EXCHANGE_MAX && !opal_wait_config.crowded) || (block > most && most < EXCHANGE_PIECE_MIN))
         return false;
     ompi_data_t input = call->send.data, result = call->receive.data;
+    size_t given = ompi_data_size(input);
     input.count *= each ? board->size : 1;
     result.count *= board->size;
     opal_cursor_t from = ompi_cursor(input), to = ompi_cursor(result);
-    opal_pack(&from, 0, board_to_show(board, shown), OPAL_MIN(shown, from.size));
-    if ((*rc = meet(board, shown)) == MPI_SUCCESS && from.size > shown)
-        *rc = ompi_fail(MPI_ERR_TRUNCATE, "this rank sends %zu bytes where its arguments allow for %zu", from.size,
-                        shown);
-    for (int rank = 0; *rc == MPI_SUCCESS && rank < board->size; rank++)
-        opal_unpack(&to, (size_t)rank * block,
-                    board_shown(board, rank, shown) + (each ? (size_t)board->rank * block : 0), block);
+    for (size_t at = 0; at < block; at += most) {
+        size_t piece = OPAL_MIN(most, block - at), sent = clipped(at, piece, given);
+        size_t pitch = piece < OPAL_HANDOVER_LONG ? piece : OPAL_ROUND_UP(piece, OPAL_LINE), size = places * pitch;
+        char *panel = board_to_show(board, size);
+        for (size_t place = 0, peer = (size_t)board->rank; sent && place < places; place++) {
+            peer = peer + 1 == (size_t)board->size ? 0 : peer + 1;
+            opal_hand_over(&board->handover, &from, (each ? peer * given : 0) + at, panel + place * pitch, sent);
+        }
+        opal_handover_finish(&board->handover);
+        board_raise(board, block * places);
+        if (!at && !call->in_place)
+            ompi_data_copy(ompi_block(&call->receive, board->rank), ompi_block(&call->send, each ? board->rank : 0));
+        if ((*rc = await(board, block * places)) != MPI_SUCCESS)
+            return true;
+        for (int place = 0, peer = board->rank; place < board->size - 1; place++) {
+            peer = (peer ? peer : board->size) - 1;
+            opal_unpack(&to, (size_t)peer * block + at,
+                        board_shown(board, peer, size) + (each ? (size_t)place * pitch : 0), piece);
+        }
+    }
+    if (given > block)
+        *rc = ompi_fail(MPI_ERR_TRUNCATE, "this rank sends blocks of %zu bytes where its arguments allow for %zu",
+                        given, block);
     return true;
 }
 
@@ -176,7 +229,8 @@ bool board_run(board_t *board, const ompi_coll_t *call, int *rc)
 {
     switch (call->kind) {
     case OMPI_BARRIER:
-        *rc = meet(board, 0);
+        board_raise(board, 0);
+        *rc = await(board, 0);
         return true;
     case OMPI_ALLREDUCE:
     case OMPI_REDUCE:

@@ -21,13 +21,13 @@ static float typical(const float costs[3])
 }
 
 /* A way that gets slower loses its place at once. One that gets faster has to wait for the next trial. */
-ob1_way_t ob1_choose(ob1_chooser_t *chooser, int ways)
+ob1_way_t ob1_choose(ob1_chooser_t *chooser)
 {
     uint32_t number = chooser->transfers++, phase = number % (number < 2 * EARLY_TRIAL ? EARLY_TRIAL : PERIOD);
-    if (phase < (uint32_t)ways * TRIAL)
+    if (phase < OB1_WAYS * TRIAL)
         return (ob1_way_t)(phase / TRIAL);
     int best = OB1_WAY_PACKETS;
-    for (int way = 1; way < ways; way++)
+    for (int way = 1; way < OB1_WAYS; way++)
         if (typical(chooser->costs[way]) < typical(chooser->costs[best]))
             best = way;
     return (ob1_way_t)best;

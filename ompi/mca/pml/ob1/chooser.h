@@ -1,8 +1,8 @@
 /*
  * Picks the way that long messages come from one peer on the node, by timing each way now and then.
  *
- * No fixed rule will do. Between cores that share a cache, two overlapped copies win. Between cores that do not, they
- * are up to ten times slower than either other way, and a virtual machine's cores move between those cases as it runs.
+ * No fixed rule will do. What the kernel's copy costs differs tenfold between machines, and what two overlapped copies
+ * cost differs with the distance between the cores, which changes as a virtual machine runs.
  */
 #ifndef OMPI_MCA_PML_OB1_CHOOSER_H
 #define OMPI_MCA_PML_OB1_CHOOSER_H
@@ -11,8 +11,7 @@
 
 typedef enum {
     OB1_WAY_PACKETS,
-    OB1_WAY_UNCACHED, /* packets, written past the sender's cache */
-    OB1_WAY_HALVES,   /* each side has the kernel copy half; for contiguous data alone */
+    OB1_WAY_HALVES, /* each side has the kernel copy half */
     OB1_WAYS,
 } ob1_way_t;
 
@@ -25,8 +24,7 @@ typedef struct {
 enum { OB1_SIZE_CLASSES = 4 };
 
 int ob1_size_class(size_t bytes);
-/* One of the first `ways`. */
-ob1_way_t ob1_choose(ob1_chooser_t *chooser, int ways);
+ob1_way_t ob1_choose(ob1_chooser_t *chooser);
 void ob1_chooser_learn(ob1_chooser_t *chooser, ob1_way_t way, size_t bytes, uint64_t nanoseconds);
 
 #endif

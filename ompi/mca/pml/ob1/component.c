@@ -8,11 +8,13 @@ static const mca_param_t params[] = {
              .help = "The largest message that goes as one packet"),
     MCA_SIZE("eager_limit", &ob1_config.eager_limit, "64k", .max = 1 << 30, .level = 4,
              .help = "The largest message that is sent before its receive is posted", .alias = "btl_tcp_eager_limit"),
-    MCA_SIZE("node_eager_limit", &ob1_config.node_eager_limit, "16k", .max = 1 << 30, .level = 4,
-             .help = "The same within a node that is not crowded, and over RDMA", .alias = "btl_sm_eager_limit"),
-    MCA_CHOICE("long_way", &ob1_config.way, "auto", "packets,uncached,halves,auto", .level = 6,
-               .help = "How a long message crosses a node: through a ring, the same past the sender's cache, "
-                       "by the kernel's copy with each side doing half, or whichever has lately been fastest"),
+    MCA_SIZE("node_eager_limit", &ob1_config.node_eager_limit, "64k", .max = 1 << 30, .level = 4,
+             .help = "The same within a node", .alias = "btl_sm_eager_limit"),
+    MCA_SIZE("rdma_eager_limit", &ob1_config.rdma_eager_limit, "16k", .max = 1 << 30, .level = 4,
+             .help = "The same over RDMA"),
+    MCA_CHOICE("long_way", &ob1_config.way, "auto", "packets,halves,auto", .level = 6,
+               .help = "How a long message crosses a node: through a ring, by the kernel's copy "
+                       "with each side doing half, or whichever has lately been fastest"),
     MCA_SIZE("eager_budget", &ob1_config.budget, "2m", .level = 4,
              .help = "Bytes of one sender's messages that a rank holds before their receives are posted; past this, "
                      "only envelopes come. It is counted for each channel"),
@@ -38,7 +40,9 @@ static void start(void)
     opal_packet_landings[OB1_DATA] = ob1_land_data;
     opal_btl_on_failure = ob1_on_failure;
     ob1_config.node_eager_limit = OPAL_MIN(ob1_config.node_eager_limit, ob1_config.eager_limit);
-    ob1_config.packet_limit = OPAL_MIN(ob1_config.packet_limit, ob1_config.node_eager_limit);
+    ob1_config.rdma_eager_limit = OPAL_MIN(ob1_config.rdma_eager_limit, ob1_config.eager_limit);
+    ob1_config.packet_limit =
+        OPAL_MIN(ob1_config.packet_limit, OPAL_MIN(ob1_config.node_eager_limit, ob1_config.rdma_eager_limit));
     ob1_config.packets_below = ob1_config.packet_limit + 1;
 }
 

@@ -48,7 +48,6 @@ static void grant(ob1_request_t *request)
     request->serial = peer->serials++;
     opal_list_append(&peer->granted, &request->entry.link);
     const uint64_t words[OB1_GRANT_WORDS] = {[OB1_GRANT_OFFSET] = request->moved,
-                                             [OB1_GRANT_WAY] = request->way,
                                              [OB1_GRANT_PERMIT] = request->permit,
                                              [OB1_GRANT_ADDRESS] = request->permit ? (uintptr_t)request->data.base : 0};
     ob1_send_words(peer, OB1_GRANT, ob1_pair(request->offer.send, request->serial), request->length, words,
@@ -78,12 +77,10 @@ static void split_in_halves(ob1_request_t *request)
 static void choose_way(ob1_request_t *request)
 {
     ob1_peer_t *peer = request->peer;
-    bool contiguous = request->readable && !request->data.layout;
     if (!peer->choosers)
-        peer->choosers = opal_alloc(2 * (size_t)OB1_SIZE_CLASSES, sizeof *peer->choosers);
-    request->chooser = &peer->choosers[2 * ob1_size_class(request->length) + contiguous];
-    int ways = contiguous ? OB1_WAYS : OB1_WAY_HALVES;
-    request->way = ob1_config.way < ways ? (ob1_way_t)ob1_config.way : ob1_choose(request->chooser, ways);
+        peer->choosers = opal_alloc(OB1_SIZE_CLASSES, sizeof *peer->choosers);
+    request->chooser = &peer->choosers[ob1_size_class(request->length)];
+    request->way = ob1_config.way < OB1_WAYS ? (ob1_way_t)ob1_config.way : ob1_choose(request->chooser);
     if (opal_list_empty(&peer->granted))
         peer->busy_since = opal_now();
     if (request->way == OB1_WAY_HALVES)
@@ -105,7 +102,8 @@ bool ob1_take_granted(ob1_request_t *request)
             read_tail(request, request->data.layout ? READ_PIECE : SIZE_MAX);
     if (!request->length)
         return ob1_finish_offer(request, true);
-    if (route->permit && request->length >= READ_WORTH && !opal_wait_config.crowded)
+    if (route->permit && request->readable && !request->data.layout && request->length >= READ_WORTH &&
+        !opal_wait_config.crowded)
         choose_way(request);
     grant(request);
     return false;

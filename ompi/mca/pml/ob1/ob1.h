@@ -30,7 +30,7 @@ enum {
     OB1_CANCELLED, /* send */
 };
 
-enum { OB1_GRANT_OFFSET, OB1_GRANT_WAY, OB1_GRANT_PERMIT, OB1_GRANT_ADDRESS, OB1_GRANT_WORDS };
+enum { OB1_GRANT_OFFSET, OB1_GRANT_PERMIT, OB1_GRANT_ADDRESS, OB1_GRANT_WORDS };
 
 /* What an unexpected message costs its receiver beyond its payload. */
 enum { OB1_ENVELOPE_BYTES = 160 };
@@ -130,7 +130,7 @@ typedef struct {
 } ob1_lane_t;
 
 typedef struct {
-    size_t packet_limit, eager_limit, node_eager_limit, budget, fragment;
+    size_t packet_limit, eager_limit, node_eager_limit, rdma_eager_limit, budget, fragment;
     int patience_us, way;
     size_t packets_below; /* packet_limit + 1; or 0, so that every message has an offer to carry its label */
     const ompi_pml_observer_t *observer;

@@ -1,20 +1,6 @@
 #include "ompi/mca/pml/ob1/ob1.h"
 
-enum { FRAGMENT_MIN = 4096, FRAGMENTS_WANTED = 8 };
-
-static bool send_piece(opal_endpoint_t *endpoint, const opal_cursor_t *data, size_t offset, size_t length,
-                       uint64_t first, uint64_t second, unsigned kind, bool uncached)
-{
-    void *room = endpoint->route->reserve(endpoint->link, length);
-    if (room) {
-        if (uncached)
-            opal_pack_uncached(data, offset, room, length);
-        else
-            opal_pack(data, offset, room, length);
-        endpoint->route->commit(endpoint->link, first, second, kind);
-    }
-    return room != NULL;
-}
+enum { FRAGMENT_MIN = 8192, FRAGMENTS_WANTED = 8 };
 
 static inline bool can_afford(const ob1_peer_t *peer, size_t size)
 {
@@ -92,8 +78,7 @@ static bool send_next_piece(ob1_request_t *request, unsigned kind)
     size_t piece = OPAL_ROUND_UP(request->length / FRAGMENTS_WANTED + 1, FRAGMENT_MIN);
     piece = OPAL_MIN(OPAL_MIN(piece, ob1_config.fragment),
                      OPAL_MIN(endpoint->route->max_payload, request->length - request->moved));
-    if (!send_piece(endpoint, &request->data, request->moved, piece, request->serial, 0, kind,
-                    request->way == OB1_WAY_UNCACHED))
+    if (!opal_send_packed(endpoint, request->serial, 0, &request->data, request->moved, piece, kind))
         return false;
     request->moved += piece;
     return true;
@@ -107,12 +92,12 @@ static bool send_envelope(ob1_request_t *request)
     const ompi_comm_t *comm = request->base.comm;
     size_t size = request->data.size;
     uint64_t envelope = ob1_pair((uint32_t)comm->rank, (uint32_t)request->entry.tag);
-    /* Within a node an answer comes at once, unless the receiver has to wait for a processor. So it does by RDMA. */
-    bool quick_answer = (endpoint->route->permit && !opal_wait_config.crowded) || ob1_has_rdma(endpoint);
-    bool unasked =
-        size <= (quick_answer ? ob1_config.node_eager_limit : ob1_config.eager_limit) && can_afford(peer, size);
+    size_t limit = endpoint->route->permit  ? ob1_config.node_eager_limit
+                   : ob1_has_rdma(endpoint) ? ob1_config.rdma_eager_limit
+                                            : ob1_config.eager_limit;
+    bool unasked = size <= limit && can_afford(peer, size);
     if (unasked && size < ob1_config.packets_below && !request->synchronous) {
-        if (!send_piece(endpoint, &request->data, 0, size, comm->context, envelope, OB1_EAGER, false))
+        if (!opal_send_packed(endpoint, comm->context, envelope, &request->data, 0, size, OB1_EAGER))
             return false;
         peer->credit -= (int64_t)(size + OB1_ENVELOPE_BYTES);
         ob1_send_finish(request, MPI_SUCCESS);
@@ -132,7 +117,6 @@ static bool send_envelope(ob1_request_t *request)
               OB1_OFFER))
         return false;
     request->moved = request->lent = 0;
-    request->way = OB1_WAY_PACKETS;
     request->length = size;
     request->state = unasked ? OB1_PUSHING : OB1_OFFERED;
     if (unasked)
@@ -193,7 +177,6 @@ bool ob1_on_grant(opal_endpoint_t *from, uint64_t first, uint64_t second, const 
     const uint64_t *words = payload;
     ob1_request_t *request = offered(first);
     request->moved = opal_wire64(words[OB1_GRANT_OFFSET]);
-    request->way = (ob1_way_t)opal_wire64(words[OB1_GRANT_WAY]);
     request->permit = opal_wire64(words[OB1_GRANT_PERMIT]);
     request->destination = opal_wire64(words[OB1_GRANT_ADDRESS]);
     request->serial = (uint32_t)(first >> 32);

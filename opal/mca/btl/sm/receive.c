@@ -1,5 +1,7 @@
 #include "opal/mca/btl/sm/sm.h"
 
+enum { READ_AHEAD = 8 };
+
 typedef struct {
     sm_ring_t *ring;
     sm_position_t taken, reported;
@@ -40,7 +42,7 @@ static OPAL_COLD void take_note(inbox_t *inbox, unsigned kind, size_t writer, ui
 /* Whether the reader's next packet has come, and its control word. */
 static OPAL_ALWAYS_INLINE bool peek(const reader_t *reader, uint64_t *control)
 {
-    *control = atomic_load_explicit(&reader->ring->slots[reader->taken.slots % SM_SLOTS].control, memory_order_acquire);
+    *control = atomic_load_explicit(&sm_slot(reader->ring, reader->taken.slots)->control, memory_order_acquire);
     return (uint8_t)*control == sm_stamp(reader->taken.slots);
 }
 
@@ -72,15 +74,19 @@ static OPAL_NOINLINE bool deliver(inbox_t *inbox, reader_t *reader, const sm_slo
 static OPAL_NOINLINE void drain(inbox_t *inbox, reader_t *reader, uint64_t control)
 {
     uint32_t end = reader->taken.slots + SM_REPORT_SLOTS;
-    bool awaited;
-    do {
-        const sm_slot_t *slot = &reader->ring->slots[reader->taken.slots++ % SM_SLOTS];
+    for (;;) {
+        const sm_slot_t *slot = sm_slot(reader->ring, reader->taken.slots++);
+        bool awaited;
         if (OPAL_LIKELY(control >> 16 <= SM_SLOT_PAYLOAD)) /* short, and with no writer's number: from a private ring */
             awaited = opal_packet_handlers[(uint8_t)(control >> 8)](reader->sender, slot->first, slot->second,
                                                                     slot->payload, control >> 16);
         else
             awaited = deliver(inbox, reader, slot, control);
-    } while (!awaited && reader->taken.slots != end && peek(reader, &control));
+        if (awaited || reader->taken.slots == end || !peek(reader, &control))
+            break;
+        /* Two in a row show that the writer is well ahead. */
+        __builtin_prefetch(sm_slot(reader->ring, reader->taken.slots + READ_AHEAD));
+    }
     report_if_due(reader);
 }
 
@@ -105,7 +111,7 @@ static void void_claims_of(const reader_t *queue, uint64_t holder)
 {
     sm_ring_t *ring = queue->ring;
     for (uint32_t at = queue->taken.slots, end = sm_position_load(&ring->claimed).slots; at != end; at++) {
-        sm_slot_t *slot = &ring->slots[at % SM_SLOTS];
+        sm_slot_t *slot = sm_slot(ring, at);
         uint64_t control = atomic_load(&slot->control);
         if (slot->holder == holder && (uint8_t)control != sm_stamp(at))
             atomic_store(&slot->control, control >> 16 << 16 | SM_PACKET_VOID << 8 | sm_stamp(at));

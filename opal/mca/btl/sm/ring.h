@@ -75,6 +75,15 @@ typedef struct {
     uint64_t control;
 } sm_claim_t;
 
+/*
+ * The order is scrambled. Along a plain row, the reader's processor would fetch slots that are not yet written, and the
+ * writer would have to take each one back.
+ */
+static inline sm_slot_t *sm_slot(sm_ring_t *ring, uint32_t place)
+{
+    return &ring->slots[place * (74 * place + 171) % SM_SLOTS];
+}
+
 static inline uint8_t sm_stamp(uint32_t slots)
 {
     return (uint8_t)(slots / SM_SLOTS + 1);
@@ -101,7 +110,7 @@ static OPAL_ALWAYS_INLINE bool sm_ring_claim(sm_ring_t *ring, sm_writer_t *write
                                              sm_claim_t *claim)
 {
     sm_position_t end = writer->claimed;
-    claim->slot = &ring->slots[end.slots % SM_SLOTS];
+    claim->slot = sm_slot(ring, end.slots);
     claim->control = sm_stamp(end.slots++) | (uint64_t)length << 16;
     claim->payload =
         length <= SM_SLOT_PAYLOAD ? claim->slot->payload : ring->data + sm_place_payload(&end, length, area);

@@ -1,12 +1,13 @@
 #include "opal/mca/btl/sm/sm.h"
 
+#include "opal/progress/wait.h"
 #include "opal/shmem/kernel_copy.h"
 #include "opal/util/cpu.h"
 
 #include <sched.h>
 #include <sys/mman.h>
 
-enum { OWNED_AHEAD = 16 };
+enum { OWNED_AHEAD = 16, OWNED_PAYLOAD_MAX = 4096 };
 
 typedef struct {
     sm_ring_t *ring; /* the queue, then perhaps a private ring */
@@ -14,6 +15,9 @@ typedef struct {
     uint32_t area; /* of the private ring */
     opal_bell_t *arrivals;
     sm_claim_t reserved;
+    opal_handover_t handover;
+    uint32_t next_look, burst_start; /* slots of the private ring */
+    opal_task_t between_bursts;
     opal_endpoint_t *endpoint;
     sm_peer_t *peer;
     uint32_t number; /* how the queue's reader knows us */
@@ -26,12 +30,8 @@ typedef struct {
 static OPAL_NOINLINE bool send_by_route(link_t *link, uint64_t first, uint64_t second, const void *payload,
                                         size_t length, unsigned kind)
 {
-    void *room = link->endpoint->route->reserve(link, length);
-    if (room) {
-        opal_copy(room, payload, length);
-        link->endpoint->route->commit(link, first, second, kind);
-    }
-    return room != NULL;
+    opal_cursor_t data = opal_cursor_of_bytes(payload, length);
+    return opal_send_packed(link->endpoint, first, second, &data, 0, length, kind);
 }
 
 static void sm_commit(void *state, uint64_t first, uint64_t second, unsigned kind)
@@ -82,11 +82,38 @@ static bool sm_write(void *state, uint64_t permit, uint64_t to, const void *from
  * Stores leave a core in order, so a stream of packets would wait for each slot's line in turn. Stores that stand
  * together ask for their lines together. A prefetch does not do that for a line that the reader still shares.
  */
-static OPAL_ALWAYS_INLINE void own_lines_ahead(link_t *link, uint32_t first)
+static void own_slots(const link_t *link, uint32_t from, uint32_t to)
 {
-    sm_slot_t *slots = &link->ring->slots[first % SM_SLOTS];
-    for (int i = 0; i < OWNED_AHEAD; i++)
-        slots[i].holder = 0;
+    sm_ring_t *ring = link->ring;
+    uint32_t next = link->writer.claimed.slots + 1; /* the reader polls the one before */
+    for (uint32_t ahead = from; ahead < to; ahead++)
+        sm_slot(ring, next + ahead)->holder = 0;
+}
+
+/* If a burst has ended, the lines for another like it are fetched while this rank waits anyway. */
+static bool after_burst(opal_task_t *task, bool drowsy OPAL_UNUSED)
+{
+    link_t *link = OPAL_CONTAINER_OF(task, link_t, between_bursts);
+    uint32_t burst = link->writer.claimed.slots - link->burst_start;
+    if (burst > 1) {
+        own_slots(link, 0, OPAL_MIN(burst, (uint32_t)SM_REPORT_SLOTS) + OWNED_AHEAD);
+        link->next_look = link->writer.claimed.slots; /* the reader will have fetched past the burst's end */
+    }
+    opal_task_cancel(task);
+    return false;
+}
+
+static OPAL_NOINLINE bool look_ahead(link_t *link, uint32_t place)
+{
+    link->next_look = place + OWNED_AHEAD;
+    if (opal_wait_config.crowded)
+        return true;
+    bool starts = !link->between_bursts.link.next;
+    own_slots(link, starts ? 0 : OWNED_AHEAD, 2 * OWNED_AHEAD);
+    if (starts)
+        link->burst_start = place;
+    opal_task_schedule(link->endpoint->channel, &link->between_bursts);
+    return true;
 }
 
 /* A payload that fits its slot needs none of the data area's sums. */
@@ -97,14 +124,11 @@ static bool ring_send(void *state, uint64_t first, uint64_t second, const void *
     if (OPAL_UNLIKELY(length > SM_SLOT_PAYLOAD || place - link->writer.taken_seen.slots >= SM_SLOTS))
         return send_by_route(link, first, second, payload, length, kind);
     link->writer.claimed.slots = place + 1;
-    sm_claim_t claim = {.slot = &link->ring->slots[place % SM_SLOTS],
-                        .control = sm_stamp(place) | (uint64_t)length << 16};
+    sm_claim_t claim = {.slot = sm_slot(link->ring, place), .control = sm_stamp(place) | (uint64_t)length << 16};
     opal_copy_short(claim.slot->payload, payload, length);
     sm_ring_publish(&claim, first, second, kind);
-    if (OPAL_UNLIKELY(place % OWNED_AHEAD == 0))
-        own_lines_ahead(link, place + OWNED_AHEAD);
     opal_bell_ring(link->arrivals);
-    return true;
+    return OPAL_LIKELY((int32_t)(place - link->next_look) < 0) || look_ahead(link, place);
 }
 
 static void *ring_reserve(void *state, size_t length)
@@ -114,9 +138,25 @@ static void *ring_reserve(void *state, size_t length)
                                                                                          : NULL;
 }
 
+/* The next payload is likely to be as long as this one, and its lines can be fetched while the peer reads. */
+static void ring_commit(void *state, uint64_t first, uint64_t second, unsigned kind)
+{
+    link_t *link = state;
+    sm_commit(link, first, second, kind);
+    size_t length = link->reserved.control >> 16;
+    if (length <= SM_SLOT_PAYLOAD || length > OWNED_PAYLOAD_MAX || opal_wait_config.crowded ||
+        (link->handover.uncached && length >= OPAL_HANDOVER_LONG))
+        return;
+    sm_position_t end = link->writer.claimed;
+    volatile char *next = link->ring->data + sm_place_payload(&end, length, link->area);
+    if (sm_fits(end, link->writer.taken_seen, link->area))
+        for (size_t at = 0; at < length; at += OPAL_LINE)
+            next[at] = 0;
+}
+
 static const opal_route_t ring_route = {.send = ring_send,
                                         .reserve = ring_reserve,
-                                        .commit = sm_commit,
+                                        .commit = ring_commit,
                                         .await_room = sm_await_room,
                                         .read = sm_read,
                                         .permit = sm_permit,
@@ -219,11 +259,20 @@ void sm_sender_bind(opal_endpoint_t *endpoint)
     *link = (link_t){.ring = sm_ring_at(peer->header, SM_QUEUE_OFFSET(endpoint->channel->index)),
                      .arrivals = &peer->header->arrivals,
                      .endpoint = endpoint,
+                     .between_bursts.poll = after_burst,
                      .peer = peer,
                      .number = atomic_fetch_add(&peer->header->writers, 1) + 1,
                      .until_ring = sm_config.ring_threshold};
     opal_bell_subscribe(&link->ring->room, SM_QUEUE_SLEEPERS);
+    endpoint->handover = &link->handover;
     opal_endpoint_set_route(endpoint, &queue_route, link);
+}
+
+static bool free_link(opal_task_t *task, bool drowsy OPAL_UNUSED)
+{
+    opal_task_cancel(task);
+    free(OPAL_CONTAINER_OF(task, link_t, between_bursts));
+    return false;
 }
 
 void sm_sender_part(opal_endpoint_t *endpoint)
@@ -233,6 +282,8 @@ void sm_sender_part(opal_endpoint_t *endpoint)
         return;
     if (link->coming_ring)
         munmap(link->coming_ring, SM_RING_BYTES(link->area));
+    endpoint->handover = NULL;
     opal_endpoint_unbind(endpoint);
-    free(link);
+    link->between_bursts.poll = free_link; /* a task may be cancelled only by itself */
+    opal_task_schedule(endpoint->channel, &link->between_bursts);
 }
