@@ -19,8 +19,8 @@
 enum { FEW_FRAMES = 6, FRAMES_MAX = 64, CRASH_FRAMES = 12 };
 
 struct opal_place {
-    const char *address; /* inside the instruction */
-    const char *function, *file;
+    const char *address;                  /* inside the instruction */
+    const char *symbol, *function, *file; /* the linker's name, and the source's */
     uintptr_t offset;
     bool in_library, is_public;
     char *text;
@@ -123,11 +123,11 @@ static opal_place_t *place_at(const char *address)
                             .offset = (uintptr_t)address - (uintptr_t)found.dli_fbase,
                             .file = opal_strdup(strrchr(path, '/') ? strrchr(path, '/') + 1 : path)};
     /* Only where we are linked into the program does it take its symbol table to tell our functions from its own. */
-    place->function = found.dli_sname              ? opal_strdup(found.dli_sname)
-                      : OPAL_HAVE_SHARED_LIBRARIES ? NULL
-                                                   : function_at(address);
+    place->symbol = found.dli_sname              ? opal_strdup(found.dli_sname)
+                    : OPAL_HAVE_SHARED_LIBRARIES ? NULL
+                                                 : function_at(address);
     place->in_library = matches_any(place->file, libraries);
-    place->is_public = matches_any(place->function, public);
+    place->is_public = matches_any(place->symbol, public);
     opal_map_put(&places, (uintptr_t)address, place);
     return place;
 }
@@ -138,7 +138,7 @@ static opal_place_t *find_caller(void *const *frames, int count, const char **ca
     for (int i = 0; i < count; i++) {
         opal_place_t *place = place_at((const char *)frames[i] - 1);
         if (place->is_public && !*call)
-            *call = place->function + (place->function[0] == 'P' || place->function[0] == 'p');
+            *call = place->symbol + (place->symbol[0] == 'P' || place->symbol[0] == 'p');
         if (!place->is_public && !place->in_library && (*call || OPAL_HAVE_SHARED_LIBRARIES))
             return place;
     }
@@ -165,11 +165,21 @@ opal_place_t *opal_place_of_caller(const char **call)
     return place;
 }
 
+/* A program with C++ names has brought the means to read them. */
+static const char *readable(const char *name)
+{
+    typedef char *demangle_t(const char *name, char *buffer, size_t *length, int *status);
+    demangle_t *demangle = name && !strncmp(name, "_Z", 2) ? (demangle_t *)dlsym(RTLD_DEFAULT, "__cxa_demangle") : NULL;
+    char *plain = demangle ? demangle(name, NULL, NULL, NULL) : NULL;
+    return plain ? plain : name;
+}
+
 static const char *describe(opal_place_t *place)
 {
     if (place->text)
         return place->text;
-    place->function = place->function ? place->function : function_at(place->address);
+    place->symbol = place->symbol ? place->symbol : function_at(place->address);
+    place->function = readable(place->symbol);
     if (!(place->text = source_line_at(place->address)))
         place->text =
             opal_format("%s (%s+0x%" PRIxPTR ")", place->function ? place->function : "?", place->file, place->offset);

@@ -28,3 +28,13 @@ def test_a_bad_directory_stops_the_job_first(opaline):
     opaline.write("file", "")
     opaline.run("mpirun --profile file/out touch started").expect(1, "file/out", "Not a directory")
     assert not (opaline.directory / "started").exists()
+
+
+def test_names_of_cxx_read_as_in_the_source(opaline):
+    source = opaline.write("meet.cpp", """#include <mpi.h>
+        #include <string>
+        namespace team { __attribute__((noinline)) int meet(std::string) { return MPI_Barrier(MPI_COMM_WORLD) + 1; } }
+        int main() { MPI_Init(0, 0); team::meet("now"); return MPI_Finalize(); }""")
+    opaline.run("mpirun -n 2 --profile out", opaline.compile(source, flags="-g0 -rdynamic", wrapper="mpicxx")).expect(0)
+    sites = json.loads((opaline.directory / "out/profile.json").read_text())["sites"]
+    assert [site["place"][:15] for site in sites if site["call"] == "MPI_Barrier"] == ["team::meet(std:"]
