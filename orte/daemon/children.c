@@ -1,6 +1,7 @@
 /* Starts, signals and reaps the node's ranks. Each leads a process group, which holds whatever it starts. */
 #include "orte/daemon/internal.h"
 
+#include "opal/mca/base/mca.h"
 #include "opal/util/report.h"
 #include "opal/util/system.h"
 #include "orte/job/topology.h"
@@ -11,9 +12,19 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
-enum { GRACE_MS = 500, STATUS_NOT_FOUND = 127 /* as from a shell */ };
+enum { STATUS_NOT_FOUND = 127 /* as from a shell */ };
 
 int (*orte_daemon_vet)(const orte_job_t *job);
+orte_daemon_config_t orte_daemon_config;
+
+static const mca_param_t params[] = {
+    MCA_STRING("base_env_list", &orte_daemon_config.exported, "", .level = 2, .alias = "mca_base_env_list",
+               .help = "Variables for the ranks, each as -x takes it, parted by semicolons"),
+    MCA_INT("base_sigkill_timeout", &orte_daemon_config.grace_seconds, "1", .max = 86400, .level = 2,
+            .help = "Seconds that a rank may take to end after the signal that ends its job"),
+    {0},
+};
+MCA_FRAMEWORK(odls, .help = "Starting and ending ranks", .params = params);
 
 /* A group's id is not reused while it has members, so it is safe to signal for as long as each signal finds some. */
 static void signal_group(orte_child_t *child, int number)
@@ -44,7 +55,7 @@ static void use_force(void *job)
 void orte_children_doom(const orte_share_t *share)
 {
     orte_children_signal((orte_share_t *)share, SIGCONT);
-    orte_later(GRACE_MS, use_force, (void *)(intptr_t)share->job->id);
+    orte_later(orte_daemon_config.grace_seconds * 1000, use_force, (void *)(intptr_t)share->job->id);
 }
 
 static void finish_if_done(orte_share_t *share)

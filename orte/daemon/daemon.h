@@ -8,6 +8,12 @@
 #include "orte/job/job.h"
 #include "orte/tree/tree.h"
 
+typedef struct {
+    const char *exported; /* variables for the ranks, parted by semicolons */
+    int grace_seconds;    /* between the signal that ends a job and SIGKILL */
+} orte_daemon_config_t;
+OPAL_API extern orte_daemon_config_t orte_daemon_config;
+
 /* Call it before any thread exists: leaves a process behind that ends the ranks if this one is killed. */
 OPAL_API int orte_guardian_start(void);
 

@@ -5,8 +5,11 @@
 #include "orte/job/topology.h"
 #include "orte/runtime/protocol.h"
 
+#include <netinet/in.h>
+#include <netinet/tcp.h>
 #include <pmix.h>
 #include <signal.h>
+#include <unistd.h>
 
 /* A rank's own exit says more than its broken connection, and follows at once unless a script wraps the rank. */
 enum { VANISH_DELAY_MS = 300 };
@@ -126,6 +129,27 @@ static int failed(const char *call, pmix_status_t status)
     return opal_fail("%s failed (%s)", call, PMIx_Error_string(status));
 }
 
+/*
+ * PMIx reads a caller's greeting with its one thread, and waits for ever. So the kernel must hold back a caller until
+ * it speaks, and cut short one that stops halfway; a rank's greeting comes in one piece. Accepted sockets inherit that.
+ */
+static void guard_listener(int first_descriptor)
+{
+    enum { DESCRIPTORS = 64, SILENT_SECONDS = 3600, HALFWAY_MICROSECONDS = 100000 };
+    for (int fd = first_descriptor, listens; fd >= 0 && fd < first_descriptor + DESCRIPTORS; fd++) {
+        struct sockaddr_in address = {0};
+        if (getsockopt(fd, SOL_SOCKET, SO_ACCEPTCONN, &listens, &(socklen_t){sizeof listens}) != 0 || !listens ||
+            getsockname(fd, (struct sockaddr *)&address, &(socklen_t){sizeof address}) != 0 ||
+            address.sin_family != AF_INET || address.sin_addr.s_addr != htonl(INADDR_LOOPBACK))
+            continue;
+#ifdef TCP_DEFER_ACCEPT
+        if (setsockopt(fd, IPPROTO_TCP, TCP_DEFER_ACCEPT, &(int){SILENT_SECONDS}, sizeof(int)) == 0)
+            setsockopt(fd, SOL_SOCKET, SO_RCVTIMEO, &(struct timeval){.tv_usec = HALFWAY_MICROSECONDS},
+                       sizeof(struct timeval));
+#endif
+    }
+}
+
 static int start_server(void)
 {
     static pmix_server_module_t module = {.client_connected = on_connected,
@@ -146,6 +170,8 @@ static int start_server(void)
     setenv("PMIX_MCA_gds", "hash", 1);
     setenv("PMIX_MCA_psec", "native", 1);
     setenv("PMIX_MCA_pmix_event_caching_window", "0", 0);
+    int first_free = dup(STDERR_FILENO);
+    close(first_free);
     sigset_t all, before;
     sigfillset(&all);
     pthread_sigmask(SIG_SETMASK, &all, &before);
@@ -155,6 +181,7 @@ static int start_server(void)
     if (status != PMIX_SUCCESS)
         return opal_fail("cannot start the PMIx server (%s); it needs the loopback interface to be up",
                          PMIx_Error_string(status));
+    guard_listener(first_free);
     PMIx_Register_event_handler(&lost, 1, NULL, 0, on_lost_connection, NULL, NULL);
     return OPAL_SUCCESS;
 }

@@ -96,6 +96,10 @@ static int build_environment(const orte_child_t *child, opal_strings_t *environm
     put(environment, opal_format("OMPI_COMM_WORLD_LOCAL_RANK=%d", rank->local_rank));
     put(environment, opal_format("OMPI_COMM_WORLD_NODE_RANK=%d", rank->local_rank));
     put(environment, opal_format("OMPI_COMM_WORLD_LOCAL_SIZE=%d", child->share->child_count));
+    put(environment, opal_format("PMI_RANK=%d", child->rank)); /* Hydra's names */
+    put(environment, opal_format("PMI_SIZE=%d", job->size));
+    put(environment, opal_format("MPI_LOCALRANKID=%d", rank->local_rank));
+    put(environment, opal_format("MPI_LOCALNRANKS=%d", child->share->child_count));
     put(environment, opal_format("OMPI_UNIVERSE_SIZE=%d", job->universe_size));
     put(environment, opal_format(ORTE_ENV_LAUNCHER "=%d", (int)getpid()));
     put(environment, opal_format(ORTE_ENV_CROWDED "=%d", child->share->crowded));

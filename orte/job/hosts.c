@@ -66,6 +66,7 @@ void orte_hosts_free(orte_hosts_t *hosts)
     }
     free(hosts->items);
     free(hosts->buckets);
+    opal_strings_free(&hosts->written);
     *hosts = (orte_hosts_t){0};
 }
 
@@ -90,6 +91,15 @@ static int parse_count(const char *text, const char *what, int *count)
         return opal_fail("%s is \"%.100s\", and must be a number from 1 to %d", what, text, ORTE_RANKS_PER_NODE_MAX);
     *count = (int)value;
     return OPAL_SUCCESS;
+}
+
+int orte_hosts_add_slots(orte_hosts_t *hosts, char *name, const char *slots)
+{
+    orte_host_t host = {.name = name};
+    if (orte_host_check_name(name) != OPAL_SUCCESS ||
+        parse_count(slots ? slots : "", "the number of slots", &host.slots) != OPAL_SUCCESS)
+        return OPAL_ERROR;
+    return orte_hosts_add(hosts, &host);
 }
 
 /* [USER@]NAME[:SLOTS], where an IPv6 address with slots stands in brackets. The host points into the word. */
@@ -123,6 +133,7 @@ static int add_checked(orte_hosts_t *hosts, orte_host_t *host, int bare_slots)
         return opal_fail("slots is %d, which is more than max_slots, %d", host->slots, host->max_slots);
     if (host->counted)
         host->slots = host->max_slots ? host->max_slots : bare_slots;
+    opal_strings_take(&hosts->written, opal_strdup(host->name));
     return orte_hosts_add(hosts, host);
 }
 

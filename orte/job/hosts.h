@@ -20,13 +20,16 @@ typedef struct {
 typedef struct {
     orte_host_t *items;
     int count;
-    int *buckets; /* positions plus one, by the hash of the name */
+    int *buckets;           /* positions plus one, by the hash of the name */
+    opal_strings_t written; /* the names of a list or file in their order, with repeats */
 } orte_hosts_t;
 
 /* Names match whatever their case. */
 OPAL_API orte_host_t *orte_hosts_find(const orte_hosts_t *hosts, const char *name);
 /* Copies the host. For a name that is there already, the slots add up, and none stated counts as one. */
 OPAL_API int orte_hosts_add(orte_hosts_t *hosts, const orte_host_t *host);
+/* The same from two words of text, of which the second may be missing. */
+OPAL_API int orte_hosts_add_slots(orte_hosts_t *hosts, char *name, const char *slots);
 OPAL_API void orte_hosts_free(orte_hosts_t *hosts);
 
 OPAL_API int orte_host_check_name(const char *name);

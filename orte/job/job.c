@@ -41,6 +41,7 @@ void orte_job_free(orte_job_t *job)
         opal_strings_free(&it->argv);
         opal_strings_free(&it->environment);
         orte_hosts_free(&it->hosts);
+        orte_placement_free(&it->placement);
         free(it->path);
     }
     for (int rank = 0; rank < job->size; rank++)
@@ -48,8 +49,7 @@ void orte_job_free(orte_job_t *job)
     orte_job_t *it = job;
     JOB_STRINGS(FREE_STRING)
     opal_strings_free(&job->environment);
-    free(job->placement.cpu_set);
-    free(job->placement.rankfile);
+    orte_placement_free(&job->placement);
     free(job->apps);
     free(job->ranks);
     free(job);

@@ -18,6 +18,7 @@ typedef struct {
     char *host_list, *hostfile; /* as the user gave them */
     int count;                  /* 0 until mapped, if the user gave none */
     orte_hosts_t hosts;         /* in mpirun: where it may run */
+    orte_placement_t placement; /* in mpirun: where its wishes differ from the job's */
     char *path;                 /* in a daemon: the file to run, once found */
 } orte_app_t;
 

@@ -15,7 +15,7 @@ static const struct {
 } levels[] = {{"none", ORTE_NONE},         {"slot", ORTE_SLOT},      {"node", ORTE_NODE},       {"fill", ORTE_FILL},
               {"span", ORTE_SPAN},         {"socket", ORTE_PACKAGE}, {"package", ORTE_PACKAGE}, {"numa", ORTE_NUMA},
               {"l3cache", ORTE_L3},        {"l2cache", ORTE_L2},     {"l1cache", ORTE_L1},      {"core", ORTE_CORE},
-              {"hwthread", ORTE_HWTHREAD}, {"cpu-list", ORTE_CORE},  {"board", ORTE_NODE}};
+              {"hwthread", ORTE_HWTHREAD}, {"cpu-list", ORTE_CORE},  {"board", ORTE_NODE},      {"seq", ORTE_SEQUENCE}};
 
 const char *orte_level_name(orte_level_t level)
 {
@@ -109,7 +109,8 @@ static int parse_modifier(orte_placement_t *placement, const char *word)
     if (value_of(word, "pe="))
         return parse_positive(value_of(word, "pe="), "PE", &placement->cpus_per_rank);
     if (value_of(word, "file="))
-        return set_string(&placement->rankfile, value_of(word, "file="));
+        return set_string(placement->map_by == ORTE_SEQUENCE ? &placement->sequence_file : &placement->rankfile,
+                          value_of(word, "file="));
     if (value_of(word, "pe-list="))
         return set_string(&placement->cpu_set, value_of(word, "pe-list="));
     opal_suggestion_t suggestion = {.typed = word};
@@ -150,7 +151,8 @@ int orte_parse_mapping(orte_placement_t *placement, const char *text)
     else if (ppr)
         rc = parse_positive(words.items[1], "the N of ppr:N:OBJECT", &placement->per_object);
     if (rc == OPAL_SUCCESS && used && !by_file)
-        rc = parse_level(ppr ? words.items[2] : first, BIT(ORTE_SLOT) | BIT(ORTE_NODE) | PARTS, "map by",
+        rc = parse_level(ppr ? words.items[2] : first,
+                         BIT(ORTE_SLOT) | BIT(ORTE_NODE) | (ppr ? 0 : BIT(ORTE_SEQUENCE)) | PARTS, "map by",
                          &placement->map_by);
     if (rc == OPAL_SUCCESS)
         rc = parse_modifiers(placement, &words, used);
@@ -164,7 +166,8 @@ int orte_parse_ranking(orte_placement_t *placement, const char *text)
 {
     opal_strings_t words = {0};
     opal_strings_split(&words, text, ":");
-    int rc = parse_level(words.count ? words.items[0] : "", ~BIT(ORTE_NONE), "rank by", &placement->rank_by);
+    int rc = parse_level(words.count ? words.items[0] : "", ~(BIT(ORTE_NONE) | BIT(ORTE_SEQUENCE)), "rank by",
+                         &placement->rank_by);
     for (size_t i = 1; rc == OPAL_SUCCESS && i < words.count; i++)
         rc = parse_level(words.items[i], BIT(ORTE_FILL) | BIT(ORTE_SPAN), "modify a ranking", &placement->rank_by);
     opal_strings_free(&words);
@@ -184,4 +187,39 @@ int orte_parse_binding(orte_placement_t *placement, const char *text)
         placement->bind_to = ORTE_NONE;
     opal_strings_free(&words);
     return rc;
+}
+
+void orte_placement_free(orte_placement_t *placement)
+{
+    free(placement->cpu_set);
+    free(placement->rankfile);
+    free(placement->sequence_file);
+}
+
+void orte_placement_hoist(orte_placement_t *own, orte_placement_t *common)
+{
+    common->oversubscribe |= own->oversubscribe;
+    common->no_oversubscribe |= own->no_oversubscribe;
+    common->overload |= own->overload;
+    common->hwthreads |= own->hwthreads;
+    if (own->rankfile)
+        set_string(&common->rankfile, own->rankfile);
+}
+
+bool orte_placement_merge(const orte_placement_t *own, const orte_placement_t *common, orte_placement_t *merged)
+{
+    *merged = *common;
+    if (own->map_by) {
+        merged->map_by = own->map_by;
+        merged->per_object = own->per_object;
+        merged->sequence_file = own->sequence_file;
+    }
+    merged->span = own->span || (common->span && !own->map_by);
+    merged->cpus_per_rank = own->cpus_per_rank ? own->cpus_per_rank : common->cpus_per_rank;
+    merged->rank_by = own->rank_by ? own->rank_by : common->rank_by;
+    merged->bind_to = own->bind_to ? own->bind_to : common->bind_to;
+    merged->cpu_set = own->cpu_set ? own->cpu_set : common->cpu_set;
+    merged->no_local |= own->no_local;
+    return own->map_by || own->span || own->cpus_per_rank || own->rank_by || own->bind_to || own->cpu_set ||
+           own->no_local;
 }

@@ -13,6 +13,7 @@ typedef enum {
     ORTE_NODE,
     ORTE_FILL,
     ORTE_SPAN,
+    ORTE_SEQUENCE,
     ORTE_PACKAGE, /* this and the rest are parts of a node */
     ORTE_NUMA,
     ORTE_L3,
@@ -32,11 +33,20 @@ typedef struct {
     bool wraps;     /* Hydra's way: when the slots are used up, go through the hosts again */
     char *cpu_set;  /* logical numbers of the cpus that may be used */
     char *rankfile;
+    char *sequence_file; /* the hosts of ORTE_SEQUENCE, if not the hostfile's */
 } orte_placement_t;
 
 OPAL_API int orte_parse_mapping(orte_placement_t *placement, const char *text);
 OPAL_API int orte_parse_ranking(orte_placement_t *placement, const char *text);
 OPAL_API int orte_parse_binding(orte_placement_t *placement, const char *text);
+
+/* Frees its strings. */
+OPAL_API void orte_placement_free(orte_placement_t *placement);
+/* Moves what can only hold for a whole job from a program's wishes to the job's. */
+OPAL_API void orte_placement_hoist(orte_placement_t *own, orte_placement_t *common);
+/* Whether a program has any wish of its own. If so, `merged` gets the job's with those on top, and owns nothing. */
+OPAL_API bool orte_placement_merge(const orte_placement_t *own, const orte_placement_t *common,
+                                   orte_placement_t *merged);
 
 /* Adds "0-3,8" to the set. */
 OPAL_API int orte_parse_ranges(const char *text, hwloc_bitmap_t numbers);

@@ -1,7 +1,7 @@
 """btl/tcp's listener and its choice of addresses, and the collectives across hosts."""
 import re
 
-from hosts import need, on_hosts, under_slurm
+from hosts import alone, on_hosts, under_slurm
 from support import ROOT
 
 TCP = "mpirun --mca btl self,tcp"
@@ -24,12 +24,6 @@ if os.fork() == 0:
     os.close(1), os.close(2)
     time.sleep(600)
 """
-
-
-def alone(opaline, *command):
-    """In a network of its own, with only a loopback, where every port is free."""
-    need("ip")
-    return opaline.run("unshare --net --pid --fork --mount-proc sh -c", ['ip link set lo up && "$@"', "sh"], *command)
 
 
 def ports(count):

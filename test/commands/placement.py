@@ -65,6 +65,30 @@ def test_dealing_to_hosts(opaline):
     launch(opaline, "-H -oProxyCommand=x true").expect(1, "is not the name of a host")
 
 
+def test_programs_have_their_own_wishes(opaline):
+    for words, wanted in [("-n 1 true : -n 2 --map-by slot:pe=3", "12-15 0-5 6-11"),
+                          ("--bind-to core -n 2 true : -n 1 --bind-to none true : -n 1", "0-1 2-3 none 4-5"),
+                          ("-n 1 --cpus-per-proc 2 true : -n 2 --cpus-per-proc 3", "0-3 4-9 10-15"),
+                          ("-n 2 true : -n 2 --map-by node", "0-3 4-7 8-11 12-15"),
+                          ("-n 1 true : -n 1 --cpu-set 7", "0-7 14-15")]:
+        assert [cpus for _, cpus in places(opaline, words, "true")] == wanted.split(), words
+    assert hosts_of(opaline, f"-H {A}:4,{B}:4 -n 2 true : -n 2 --map-by node true : -N 1") == "aaabab"
+    assert hosts_of(opaline, f"-H {A} -n 1 true : -n 1 --oversubscribe") == "aa"
+    launch(opaline, "-n 1 --map-by slot:pe=6 true : -n 1 --map-by slot:pe=3 true").expect(1, "do not fit")
+
+
+def test_a_sequence_of_hosts(opaline):
+    opaline.write("order", f"{B}\n{A}\n{B}\n{C}\n{A}\n")
+    for words, wanted in [("--map-by seq --hostfile order", "babca"),
+                          ("--map-by seq:file=order -n 2 true : -n 2", "babc"),
+                          ("--mca rmaps seq --hostfile order -n 1 true :", "babca"),
+                          (f"--map-by seq -H {C},{A},{C}", "cac"),
+                          ("--default-hostfile order --map-by seq -n 3", "bab")]:
+        assert hosts_of(opaline, words) == wanted, words
+    launch(opaline, "--map-by seq --hostfile order -n 6 true").expect(1, "only 5 lines")
+    launch(opaline, "--map-by seq true").expect(1, "needs a hostfile")
+
+
 def test_dealing_matches_a_model(opaline):
     draw = random.Random(os.environ.get("TEST_SEED", "1"))
     for _ in range(8):
@@ -81,6 +105,10 @@ def test_schedulers(opaline):
     launch(opaline, "true", env={**slurm, "SLURM_JOB_NODELIST": "n[3-1]"}).expect(1, "bad range")
     launch(opaline, "true", env={**slurm, "SLURM_JOB_NODELIST": "n[1-999999999]"}).expect(1, "limit")
     assert hosts_of(opaline, env={"PBS_NODEFILE": str(opaline.write("nodes", f"{B}\n{B}\n{C}\n"))}) == "bbc"
+    assert hosts_of(opaline, env={"LSB_MCPU_HOSTS": f"{C} 1 {A} 2 "}) == "caa"
+    launch(opaline, "true", env={"LSB_MCPU_HOSTS": f"{C} 1 {A}"}).expect(1, "LSB_MCPU_HOSTS", "number of slots")
+    queues = opaline.write("queues", f"{A} 1 all.q@a UNDEFINED\n{B} 2 all.q@b 0,1:0,2\n{A} 1 long.q@a <NULL>\n")
+    assert hosts_of(opaline, env={"PE_HOSTFILE": str(queues)}) == "aabb"
 
 
 def untidy(text):
@@ -118,3 +146,18 @@ def test_output_and_input_options(opaline):
     assert launch(opaline, "-n 1 -stdin none wc -c", stdin="x").lines == ["0"]
     assert launch(opaline, "-n 1 -genv A 1 -env B=2 printenv A B").expect(0).lines == ["1", "2"]
     assert "Process rank: 1 Bound: socket 1" in launch(opaline, "-n 2 --display-map true").expect(0).out
+
+
+def test_the_habits_of_job_scripts(opaline):
+    show = ["sh", "-c", "echo $PMI_RANK $PMI_SIZE $MPI_LOCALRANKID $MPI_LOCALNRANKS $MY_A $MY_B"]
+    result = launch(opaline, "-np2 -l -launcher ssh -iface lo -v --tmpdir /nowhere -H", f"{A},{B}", show)
+    assert result.expect(0).lines == ["[0] 0 2 0 1", "[1] 1 2 0 1"]
+    for words in ("-x MY_*", "--mca mca_base_env_list MY_A;MY_B=b", "-genvlist MY_A,MY_B"):
+        result = launch(opaline, f"-n1 -H {A}", words, "-x MY_B=c", show, env={"MY_A": "a", "MY_B": "b"}).expect(0)
+        assert result.lines == ["0 1 0 1 a c"], words
+    result = launch(opaline, "--report-pid pid -n 1 sh -c", ["echo $PPID"]).expect(0)
+    assert result.out == (opaline.directory / "pid").read_text()
+    launch(opaline, "\u2013np 2 true").expect(1, "typographic dash")
+    result = launch(opaline, "--allow-run-as-root -q -c 1 --mca plm isolated --mca btl self,vader --mca pml ob1 --mca",
+                    "mpi_warn_on_fork 0 -mca coll_hcoll_enable 0 --mca btl_vader_single_copy_mechanism none true")
+    assert result.expect(0).err == ""

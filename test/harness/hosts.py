@@ -30,6 +30,12 @@ def need(*programs):
             raise Skip(f"it needs {program}")
 
 
+def alone(opaline, *command):
+    """In a network of its own, with only a loopback, where every port is free."""
+    need("ip")
+    return opaline.run("unshare --net --pid --fork --mount-proc sh -c", ['ip link set lo up && "$@"', "sh"], *command)
+
+
 def on_hosts(opaline, *command, hosts="a b", env=None, **options):
     """Like opaline.run, where `ssh NAME` reaches each of `hosts`. Host number N has the address 192.0.2.N."""
     need("sshd", "ssh", "ip")

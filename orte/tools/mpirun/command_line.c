@@ -86,7 +86,12 @@ static int parse_option(char ***words, orte_job_t *job, bool name_it)
 {
     char *word = *(*words)++, *start = word + 1 + (word[1] == '-'), *attached = strchr(start, '=');
     char name[128], *values[2] = {attached ? attached + 1 : NULL};
-    opal_copy_string(name, OPAL_MIN(sizeof name, strcspn(start, "=") + 1), start);
+    size_t length = strcspn(start, "="), letters = strcspn(start, "0123456789");
+    opal_copy_string(name, OPAL_MIN(sizeof name, letters + 1), start);
+    if (letters < length && is_among("n,np,N,c", name)) /* as in -np4 */
+        attached = values[0] = start + letters;
+    else
+        opal_copy_string(name, OPAL_MIN(sizeof name, length + 1), start);
     const option_t *option = find_option(name, word);
     if (!option)
         return OPAL_ERROR;
@@ -120,8 +125,12 @@ static int parse_programs(char **words, orte_job_t *job)
         while (*words && **words == '-' && strcmp(*words, "--") != 0)
             if (parse_option(&words, job, true) != OPAL_SUCCESS)
                 return OPAL_ERROR;
+        orte_placement_hoist(&app->placement, &job->placement);
         if (*words && !strcmp(*words, "--"))
             words++;
+        else if (*words &&
+                 (!strncmp(*words, "\u2013", 3) || !strncmp(*words, "\u2014", 3) || !strncmp(*words, "\u2212", 3)))
+            return opal_fail("%.100s starts with a typographic dash, as pasted text does; type - there", *words);
         for (; *words && strcmp(*words, ":") != 0; words++)
             opal_strings_take(&app->argv, opal_strdup(*words));
         bool from_file = mpirun_appfile && !mpirun_in_appfile;

@@ -36,6 +36,11 @@ static int *owed, owed_count; /* by node: bytes for which it has no receipt */
 static bool withheld;
 static uint64_t resumed_at;
 
+static bool is_tagged(void)
+{
+    return mpirun_options.tag || mpirun_options.timestamp || mpirun_options.label;
+}
+
 static void write_tagged(const stream_t *stream, size_t length)
 {
     char tag[96] = "", *text;
@@ -44,13 +49,17 @@ static void write_tagged(const stream_t *stream, size_t length)
         strftime(tag, sizeof tag, "%a %b %e %T %Y", localtime_r(&(time_t){time(NULL)}, &(struct tm){0}));
     if (mpirun_options.tag)
         snprintf(tag + strlen(tag), sizeof tag - strlen(tag), "[%d,%d]", stream->job, stream->rank);
+    if (*tag)
+        snprintf(tag + strlen(tag), sizeof tag - strlen(tag), "<%s>:%s",
+                 stream->sink == STDOUT_FILENO ? "stdout" : "stderr", mpirun_options.spaced ? " " : "");
+    else
+        snprintf(tag, sizeof tag, "[%d] ", stream->rank);
     FILE *out = open_memstream(&text, &size);
     for (const char *line = stream->held, *end = line + length, *next; line < end; line = next) {
         next = memchr(line, '\n', (size_t)(end - line));
         next = next ? next + 1 : end;
         if (line > stream->held || !stream->in_line)
-            fprintf(out, "%s<%s>:%s", tag, stream->sink == STDOUT_FILENO ? "stdout" : "stderr",
-                    mpirun_options.spaced ? " " : "");
+            fputs(tag, out);
         fwrite(line, 1, (size_t)(next - line), out);
     }
     if (stream->ended && stream->held[length - 1] != '\n')
@@ -64,7 +73,7 @@ static void emit(stream_t *stream, size_t length)
 {
     if (!length)
         return;
-    if (mpirun_options.tag || mpirun_options.timestamp)
+    if (is_tagged())
         write_tagged(stream, length);
     else
         mpirun_output_write(stream->sink, stream->held, length);
@@ -91,7 +100,7 @@ static void attend(stream_t *stream)
                                                                                                 : stream->lines);
     if (stream->ended && floors[stream->sink].holder == stream) {
         floors[stream->sink].holder = NULL;
-        if (mpirun_options.tag || mpirun_options.timestamp)
+        if (is_tagged())
             mpirun_output_write(stream->sink, "\n", 1);
     }
     if (stream->length) {

@@ -4,6 +4,7 @@
 #include "orte/daemon/daemon.h"
 #include "orte/job/topology.h"
 
+#include <errno.h>
 #include <fcntl.h>
 #include <stdio.h>
 #include <unistd.h>
@@ -28,20 +29,33 @@ static void accept_prte_variables(void)
 }
 
 /* What ranks on other hosts get of our environment. It comes first, so that the command line overrides it. */
-static void export_environment(orte_job_t *job)
+static int export_environment(orte_job_t *job)
 {
-    opal_strings_t all = {0};
+    opal_strings_t stated = job->environment;
+    job->environment = (opal_strings_t){0};
     for (char **entry = environ; *entry; entry++) {
         bool pmix = starts_with(*entry, "PMIX_"), own = starts_with(*entry, "OPALINE_PARENT_PORT=");
         if (starts_with(*entry, "OMPI_") || starts_with(*entry, "SHMEM_") || starts_with(*entry, "SMA_") ||
             starts_with(*entry, "PMIX_MCA_") || (mpirun_options.export_all && !pmix && !own))
-            opal_strings_take(&all, opal_strdup(*entry));
+            opal_strings_take(&job->environment, opal_strdup(*entry));
     }
-    for (size_t i = 0; i < job->environment.count; i++)
-        opal_strings_take(&all, opal_strdup(job->environment.items[i]));
-    opal_strings_free(&job->environment);
-    job->environment = all;
+    int rc = mpirun_export_list(job, orte_daemon_config.exported, ";");
+    for (size_t i = 0; i < stated.count; i++)
+        opal_strings_take(&job->environment, opal_strdup(stated.items[i]));
+    opal_strings_free(&stated);
     job->search_last = getenv("PATH") ? opal_strdup(getenv("PATH")) : NULL;
+    return rc;
+}
+
+static int report_pid(const char *path)
+{
+    if (!path)
+        return OPAL_SUCCESS;
+    int standard = opal_word_index("-,+", path);
+    int fd = standard >= 0 ? dup(STDOUT_FILENO + standard) : open(path, O_WRONLY | O_CREAT | O_TRUNC, 0666);
+    if (fd < 0 || dprintf(fd, "%d\n", (int)getpid()) < 0 || close(fd) != 0)
+        return opal_fail("--report-pid: cannot write %s: %s", path, strerror(errno));
+    return OPAL_SUCCESS;
 }
 
 int main(int argc, char **argv)
@@ -54,12 +68,12 @@ int main(int argc, char **argv)
     orte_job_t *job = orte_job_new();
     accept_prte_variables();
     if (mpirun_parse(argc, argv, job) != OPAL_SUCCESS || mca_start(mca_every_layer, !job->adopted) != OPAL_SUCCESS ||
+        export_environment(job) != OPAL_SUCCESS || report_pid(mpirun_options.pid_file) != OPAL_SUCCESS ||
         orte_rmaps_defaults(&job->placement) != OPAL_SUCCESS || orte_ras_allocate(job) != OPAL_SUCCESS ||
         !orte_topology() || orte_guardian_start() != OPAL_SUCCESS || orte_tree_start() != OPAL_SUCCESS) {
         fprintf(stderr, "mpirun: %s\n", opal_last_error());
         _exit(EXIT_FAILURE);
     }
-    export_environment(job);
     /* PMIx's threads are still running, and its server has no file to clear away. */
     _exit(mpirun_supervise(job));
 }

@@ -9,6 +9,8 @@
 typedef struct {
     int timeout; /* seconds; 0 for none */
     bool tag, timestamp;
+    bool label; /* Hydra's tag */
+    char *pid_file;
     bool spaced; /* a blank follows them, as in Open MPI 5 */
     bool display_allocation, only_map, export_all;
 } mpirun_options_t;
@@ -16,6 +18,8 @@ extern mpirun_options_t mpirun_options;
 
 /* Fills in the job's programs and settings. Exits after --help and --version. */
 int mpirun_parse(int argc, char **argv, orte_job_t *job);
+/* As -x of each item. */
+int mpirun_export_list(orte_job_t *job, const char *list, const char *separators);
 
 /* jobs.c: a job from its request to its end. */
 typedef struct {

@@ -17,6 +17,17 @@ static orte_app_t *current_app(orte_job_t *job)
     return &job->apps[job->app_count - 1];
 }
 
+/* Before the first program an option is for all of them; later, or in an appfile, for the program that follows. */
+static bool is_for_all(const orte_job_t *job)
+{
+    return job->app_count == 1 && !mpirun_in_appfile;
+}
+
+static orte_placement_t *wishes(orte_job_t *job)
+{
+    return is_for_all(job) ? &job->placement : &current_app(job)->placement;
+}
+
 static int parse_number(const char *text, int least, const char *what, int *number)
 {
     int64_t value;
@@ -43,9 +54,9 @@ static int replace(char **string, char *fresh)
 
 OPTION(set_count, parse_number(values[0], 1, "ranks", &current_app(job)->count))
 OPTION(set_timeout, parse_number(values[0], 0, "seconds", &mpirun_options.timeout))
-OPTION(set_mapping, orte_parse_mapping(&job->placement, values[0]))
-OPTION(set_ranking, orte_parse_ranking(&job->placement, values[0]))
-OPTION(set_binding, orte_parse_binding(&job->placement, values[0]))
+OPTION(set_mapping, orte_parse_mapping(wishes(job), values[0]))
+OPTION(set_ranking, orte_parse_ranking(wishes(job), values[0]))
+OPTION(set_binding, orte_parse_binding(wishes(job), values[0]))
 OPTION(set_appfile, (mpirun_appfile = values[0], mpirun_in_appfile ? opal_fail("appfiles do not nest") : OPAL_SUCCESS))
 OPTION(report_bindings, (mca_set("hwloc_base_report_bindings", "true"), OPAL_SUCCESS))
 OPTION(display_map, (mca_set("rmaps_base_display_map", "true"), OPAL_SUCCESS))
@@ -55,9 +66,11 @@ TEXT(set_directory, current_app(job)->directory)
 TEXT(set_search_path, current_app(job)->search_first)
 TEXT(set_hostfile, current_app(job)->hostfile)
 TEXT(set_rankfile, job->placement.rankfile)
-TEXT(set_cpus, job->placement.cpu_set)
+TEXT(set_cpus, wishes(job)->cpu_set)
 TEXT(set_prefix, job->prefix)
 FLAG(tag_output, mpirun_options.tag)
+FLAG(prepend_rank, mpirun_options.label)
+TEXT(set_pid_file, mpirun_options.pid_file)
 FLAG(timestamp_output, mpirun_options.timestamp)
 FLAG(merge_errors, job->merge_errors)
 FLAG(hide_output, job->output_hidden)
@@ -118,6 +131,14 @@ static int export(orte_job_t *job, const char *text, bool for_all)
 {
     if (!*text || *text == '=')
         return opal_fail("\"%.100s\" is not NAME or NAME=VALUE", text);
+    opal_strings_t *entries = for_all ? &job->environment : &current_app(job)->environment;
+    size_t stem = strcspn(text, "*=");
+    if (!strcmp(text + stem, "*")) {
+        for (char **entry = environ; *entry; entry++)
+            if (!strncmp(*entry, text, stem))
+                opal_strings_take(entries, opal_strdup(*entry));
+        return OPAL_SUCCESS;
+    }
     if (!strchr(text, '=') && !getenv(text)) {
         fprintf(stderr, "mpirun: -x %s exports nothing, since that variable is not set\n", text);
         return OPAL_SUCCESS;
@@ -128,7 +149,7 @@ static int export(orte_job_t *job, const char *text, bool for_all)
         mca_set(name, strchr(entry, '=') + 1);
         free(name);
     }
-    opal_strings_take(for_all ? &job->environment : &current_app(job)->environment, entry);
+    opal_strings_take(entries, entry);
     return OPAL_SUCCESS;
 }
 
@@ -142,23 +163,33 @@ static int export_pair(orte_job_t *job, const char *prefix, char **values, bool 
     return rc;
 }
 
-static int export_list(orte_job_t *job, char **values)
+int mpirun_export_list(orte_job_t *job, const char *list, const char *separators)
 {
     opal_strings_t names = {0};
     int rc = OPAL_SUCCESS;
-    opal_strings_split(&names, values[0], ",");
+    opal_strings_split(&names, list, separators);
     for (size_t i = 0; rc == OPAL_SUCCESS && i < names.count; i++)
         rc = export(job, names.items[i], true);
     opal_strings_free(&names);
     return rc;
 }
 
-/* Before the first program it is for all of them; later, for the program that follows. */
-OPTION(export_variable, export(job, values[0], job->app_count == 1 && !mpirun_in_appfile))
+OPTION(export_variable, export(job, values[0], is_for_all(job)))
+OPTION(export_list, mpirun_export_list(job, values[0], ","))
 OPTION(export_globally, values[1] ? export_pair(job, "", values, true) : export(job, values[0], true))
 OPTION(export_locally, values[1] ? export_pair(job, "", values, false) : export(job, values[0], false))
 OPTION(set_parameter, export_pair(job, "OMPI_MCA_", values, true))
 OPTION(set_pmix_parameter, export_pair(job, "PMIX_MCA_", values, true))
+
+static int set_launcher(orte_job_t *job, char **values)
+{
+    int kind = opal_word_index("ssh,rsh,slurm,fork", values[0]);
+    if (kind < 0)
+        return opal_fail("\"%.100s\" is not ssh, rsh, slurm or fork", values[0]);
+    if (kind == 1)
+        set_parameter(job, (char *[]){"plm_rsh_agent", "rsh"});
+    return set_parameter(job, (char *[]){"plm", kind < 2 ? "rsh" : kind == 2 ? "slurm" : "isolated"});
+}
 
 static int show_version(orte_job_t *job OPAL_UNUSED, char **values OPAL_UNUSED)
 {
@@ -188,7 +219,8 @@ static int profile(orte_job_t *job, char **values)
 
 const option_t mpirun_option_table[] = {
     {"n,np,c", "N", .apply = set_count, "start N ranks (default: one for each slot)"},
-    {"x", "NAME[=VALUE]", .apply = export_variable, "set a variable in the ranks' environment"},
+    {"x", "NAME[=VALUE]", .apply = export_variable,
+     "set a variable in the ranks' environment; NAME* is all that start so"},
     {"mca,gmca,omca,prtemca", "NAME VALUE", .apply = set_parameter, "set a parameter; ompi_info --all lists them"},
     {"wdir,wd", "DIRECTORY", .apply = set_directory, "run the program there"},
     {"path", "DIRECTORIES", .apply = set_search_path, "look for the program there first"},
@@ -207,7 +239,8 @@ const option_t mpirun_option_table[] = {
     {"nolocal", NULL, .help = "put no rank on this machine", "--map-by :nolocal"},
     {"N,npernode", "N", .help = "put N ranks on each host", "--map-by ppr:%:node"},
     {"npersocket", "N", .help = "put N ranks on each socket", "--map-by ppr:%:socket --bind-to socket"},
-    {"map-by", "WHAT", .apply = set_mapping, "slot, node, a part or ppr:N:PART; then :PE=N, :SPAN or :OVERSUBSCRIBE"},
+    {"map-by", "WHAT", .apply = set_mapping,
+     "slot, node, seq, a part or ppr:N:PART; then :PE=N, :SPAN or :OVERSUBSCRIBE"},
     {"rank-by", "WHAT", .apply = set_ranking, "slot, node, fill, span or a part"},
     {"bind-to", "WHAT", .apply = set_binding, "none or a part (default: equal shares of the cores)"},
     {"cpus-per-proc,cpus-per-rank", "N", .help = "bind each rank to N cpus", "--map-by :pe=%"},
@@ -234,15 +267,25 @@ const option_t mpirun_option_table[] = {
     {"f", "FILE", .help = "Hydra's --hostfile; likewise", "--hydra --hostfile %"},
     {"genv", "NAME VALUE", .apply = export_globally, "Hydra's -x, for every program"},
     {"env", "NAME VALUE", .apply = export_locally, "Hydra's -x, for one program"},
+    {"l,prepend-rank", NULL, .apply = prepend_rank, "Hydra's --tag-output: start each line with [RANK]"},
+    {"launcher,bootstrap", "NAME", .apply = set_launcher, "Hydra's choice of ssh, rsh, slurm or fork"},
     {"genvall,envall", NULL, .apply = export_all,
      "send the whole environment to other hosts, as -ppn, -hosts and -f do"},
 
+    {"report-pid", "FILE", .apply = set_pid_file, "write mpirun's process id there; - is the output, + the errors"},
     {"allow-run-as-root", NULL, .apply = accept_default, "allow root to run jobs (the default)"},
     {"version,V", NULL, .apply = show_version, "print the version"},
     {"help,h", NULL, .apply = mpirun_show_help, "print this text"},
 
     {"report-state-on-timeout,get-stack-traces", NULL, .apply = accept_default},
     {"q,quiet,noprefix,genvnone,envnone,output-copy", NULL, .apply = accept_default},
+    {"v,verbose,d,debug-devel,debug-daemons,leave-session-attached", NULL, .apply = accept_default},
+    {"novm,enable-mpirun-prefix,do-not-resolve,use-regexp", NULL, .apply = accept_default},
+    {"tmpdir", "DIRECTORY", .apply = accept_default}, /* a job keeps no file */
+    {"launcher-exec,bootstrap-exec", "COMMAND", .means = "--mca plm_rsh_agent %"},
+    {"iface", "INTERFACE", .means = "--mca btl_tcp_if_include %"},
+    {"ppr", "N:PART", .means = "--map-by ppr:%"},
+    {"slot-list", "CPUS", .means = "--cpu-set %"},
     {"hydra", NULL, .apply = follow_hydra},
     {"genvlist,envlist", "NAMES", .apply = export_list},
     {"pmixmca", "NAME VALUE", .apply = set_pmix_parameter},

@@ -11,4 +11,4 @@ static int start(const orte_launch_t *launch)
 
 static const orte_plm_t ops = {.start = start};
 
-MCA_COMPONENT(plm, local, .help = "Uses no other host", .priority = 0, .ops = &ops);
+MCA_COMPONENT(plm, local, .help = "Uses no other host", .alias = "isolated", .priority = 0, .ops = &ops);

@@ -65,7 +65,8 @@ const char *orte_ras_usual_name(const char *name)
 
 static int use_usual_names(orte_hosts_t *hosts)
 {
-    orte_hosts_t renamed = {0};
+    orte_hosts_t renamed = {.written = hosts->written};
+    hosts->written = (opal_strings_t){0};
     int rc = OPAL_SUCCESS;
     for (int i = 0; rc == OPAL_SUCCESS && i < hosts->count; i++) {
         orte_host_t host = hosts->items[i];
@@ -94,17 +95,21 @@ static int narrow(orte_hosts_t *hosts, const orte_hosts_t *among, const char *wh
     return OPAL_SUCCESS;
 }
 
-static int read_wishes(orte_app_t *app, bool hydra)
+static int read_wishes(orte_app_t *app, const orte_placement_t *common)
 {
     orte_hosts_t file = {0};
+    orte_placement_t placement;
+    orte_placement_merge(&app->placement, common, &placement);
     int rc = OPAL_SUCCESS;
-    if (app->hostfile && (rc = orte_hosts_read(&file, app->hostfile, hydra)) == OPAL_SUCCESS)
+    if (app->hostfile && (rc = orte_hosts_read(&file, app->hostfile, placement.wraps)) == OPAL_SUCCESS)
         rc = use_usual_names(&file);
-    if (!app->host_list) {
+    if (!app->host_list && !placement.sequence_file) {
         app->hosts = file;
     } else {
-        if (rc == OPAL_SUCCESS && (rc = orte_hosts_parse(&app->hosts, app->host_list)) == OPAL_SUCCESS &&
-            (rc = use_usual_names(&app->hosts)) == OPAL_SUCCESS && app->hostfile)
+        if (rc == OPAL_SUCCESS)
+            rc = placement.sequence_file ? orte_hosts_read(&app->hosts, placement.sequence_file, 0)
+                                         : orte_hosts_parse(&app->hosts, app->host_list);
+        if (rc == OPAL_SUCCESS && (rc = use_usual_names(&app->hosts)) == OPAL_SUCCESS && app->hostfile)
             rc = narrow(&app->hosts, &file, app->hostfile);
         orte_hosts_free(&file);
     }
@@ -193,7 +198,7 @@ int orte_ras_allocate(orte_job_t *job)
     bool first = !orte_nodes.count;
     int rc = first ? ask_components() : OPAL_SUCCESS;
     for (int i = 0; rc == OPAL_SUCCESS && i < job->app_count; i++)
-        rc = read_wishes(&job->apps[i], job->placement.wraps);
+        rc = read_wishes(&job->apps[i], &job->placement);
     if (rc == OPAL_SUCCESS && first)
         rc = make_pool(job);
     for (orte_app_t *app = job->apps; rc == OPAL_SUCCESS && app < job->apps + job->app_count; app++) {

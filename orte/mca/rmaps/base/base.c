@@ -35,6 +35,8 @@ MCA_FRAMEWORK(hwloc, .help = "Binding ranks to processors", .params = binding_pa
 int orte_rmaps_defaults(orte_placement_t *placement)
 {
     orte_placement_t overruled = {0};
+    if (!placement->map_by && mca_is_requested("rmaps", "seq"))
+        placement->map_by = ORTE_SEQUENCE;
     if (*config.mapping && orte_parse_mapping(placement->map_by ? &overruled : placement, config.mapping))
         return opal_fail("rmaps_base_mapping_policy: %s", opal_last_error());
     if (*config.ranking && !placement->rank_by && orte_parse_ranking(placement, config.ranking))
@@ -44,8 +46,7 @@ int orte_rmaps_defaults(orte_placement_t *placement)
     placement->oversubscribe |= (config.oversubscribe || overruled.oversubscribe) && !placement->no_oversubscribe;
     placement->no_oversubscribe |= config.no_oversubscribe;
     placement->hwthreads |= config.hwthreads;
-    free(overruled.cpu_set);
-    free(overruled.rankfile);
+    orte_placement_free(&overruled);
     return OPAL_SUCCESS;
 }
 

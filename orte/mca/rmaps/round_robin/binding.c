@@ -160,26 +160,75 @@ static int choose_all(const view_t *view, seat_t *seats, int count)
     return rc;
 }
 
-int rr_bind(const orte_placement_t *placement, seat_t *seats, int count)
+static bool wants_shares(const orte_placement_t *placement)
 {
+    return placement->bind_to == ORTE_UNSET && !placement->cpus_per_rank;
+}
+
+/* Leaves out what is taken, unless nothing else is left. Of the rest, `count` of `sharers` ranks get their part. */
+static void make_room(view_t *view, hwloc_const_bitmap_t taken, int count, int sharers)
+{
+    if (!hwloc_bitmap_isincluded(view->allowed, taken))
+        hwloc_bitmap_andnot(view->allowed, view->allowed, taken);
+    if (!wants_shares(view->placement) || count == sharers)
+        return;
+    objects_t cores = list(view, ORTE_CORE, view->allowed);
+    hwloc_bitmap_t part = run_of(cores, 0, OPAL_MAX((int)((int64_t)cores.count * count / sharers), 1));
+    hwloc_bitmap_and(view->allowed, view->allowed, part);
+    hwloc_bitmap_free(part);
+}
+
+/* Seats with the same wishes. Shares are only for a job that has the node to itself, and room on it. */
+static int bind_alike(seat_t *seats, int count, int sharers, bool crowded, hwloc_bitmap_t taken)
+{
+    const orte_placement_t *placement = seats->placement;
+    bool loose = placement->bind_to == ORTE_NONE || (crowded && wants_shares(placement));
     view_t view;
     int rc = look(&view, placement, seats->node);
+    if (!loose)
+        make_room(&view, taken, count, sharers);
     if (rc == OPAL_SUCCESS)
         rc = choose_all(&view, seats, count);
     if (rc == OPAL_SUCCESS && placement->rank_by >= ORTE_PACKAGE)
         locate_for_ranking(&view, seats, count);
-    /* Shares are only for a job that has the node to itself, and room on it. */
-    bool sharing = placement->bind_to == ORTE_UNSET && !placement->cpus_per_rank;
-    bool loose = placement->bind_to == ORTE_NONE ||
-                 (sharing && (view.node->busy || orte_is_crowded(view.node->topology, view.node->quota, count)));
     for (seat_t *seat = seats; rc == OPAL_SUCCESS && seat < seats + count; seat++) {
         if (loose) {
             hwloc_bitmap_free(seat->processors);
             seat->processors = placement->cpu_set ? hwloc_bitmap_dup(view.allowed) : NULL;
         } else {
             hwloc_bitmap_and(seat->processors, seat->processors, view.allowed);
+            hwloc_bitmap_or(taken, taken, seat->processors);
         }
     }
     hwloc_bitmap_free(view.allowed);
+    return rc;
+}
+
+/* Those who say what they need choose first. */
+static int by_wishes(const void *left, const void *right)
+{
+    const seat_t *a = left, *b = right;
+    int order = wants_shares(a->placement) - wants_shares(b->placement);
+    return order ? order : a->key[0] != b->key[0] ? a->key[0] - b->key[0] : a->turn - b->turn;
+}
+
+int rr_bind(seat_t *seats, int count)
+{
+    const orte_node_t *node = &orte_nodes.items[seats->node];
+    bool crowded = node->busy || orte_is_crowded(node->topology, node->quota, count);
+    for (seat_t *seat = seats, *first; seat < seats + count; seat++) {
+        for (first = seats; first->placement != seat->placement;)
+            first++;
+        seat->key[0] = first->turn;
+    }
+    qsort(seats, (size_t)count, sizeof *seats, by_wishes);
+    hwloc_bitmap_t taken = hwloc_bitmap_alloc();
+    int rc = OPAL_SUCCESS;
+    for (int first = 0, end = 0; rc == OPAL_SUCCESS && first < count; first = end) {
+        while (end < count && seats[end].placement == seats[first].placement)
+            end++;
+        rc = bind_alike(seats + first, end - first, count - first, crowded, taken);
+    }
+    hwloc_bitmap_free(taken);
     return rc;
 }

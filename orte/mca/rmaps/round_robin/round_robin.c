@@ -9,7 +9,10 @@ typedef struct {
     orte_job_t *job;
     seat_t *seats;
     int count;
-    int *on_node; /* this job's seats */
+    int *on_node;                      /* this job's seats */
+    const orte_placement_t *placement; /* of the program that is being seated */
+    const opal_strings_t *sequence;    /* the latest that a program has named */
+    size_t sequence_used;
 } table_t;
 
 /* One host of one program. */
@@ -22,7 +25,7 @@ typedef struct {
 
 static int size_up(const table_t *table, const orte_host_t *host, hand_t *hand)
 {
-    const orte_placement_t *placement = &table->job->placement;
+    const orte_placement_t *placement = table->placement;
     const orte_node_t *node = &orte_nodes.items[host->node];
     int cpus, objects, used = node->busy + table->on_node[host->node];
     bool threads = placement->hwthreads || placement->map_by == ORTE_HWTHREAD;
@@ -41,7 +44,8 @@ static int size_up(const table_t *table, const orte_host_t *host, hand_t *hand)
     hand->wanted = OPAL_MIN(free_slots, hand->most);
     hand->stride = placement->map_by == ORTE_NODE ? 1 : placement->span ? objects : INT_MAX;
     if (placement->per_object) {
-        hand->wanted = OPAL_MAX(placement->per_object * objects - table->on_node[host->node], 0);
+        int seated = placement == &table->job->placement ? table->on_node[host->node] : 0;
+        hand->wanted = OPAL_MAX(placement->per_object * objects - seated, 0);
         hand->stride = INT_MAX;
     } else if (placement->cpus_per_rank) {
         hand->wanted = OPAL_MIN(hand->wanted, OPAL_MAX(fitting - used, 0));
@@ -49,34 +53,78 @@ static int size_up(const table_t *table, const orte_host_t *host, hand_t *hand)
     return OPAL_SUCCESS;
 }
 
+static void add_seat(table_t *table, int app, int host, hand_t *hands)
+{
+    int node = table->job->apps[app].hosts.items[host].node;
+    if ((table->count & (table->count - 1)) == 0)
+        table->seats = opal_realloc(table->seats, 2 * (size_t)table->count + 1, sizeof *table->seats);
+    table->seats[table->count] = (seat_t){.app = app,
+                                          .node = node,
+                                          .placement = table->placement,
+                                          .host = host,
+                                          .turn = table->count,
+                                          .round = hands[host].dealt++};
+    table->count++;
+    table->on_node[node]++;
+}
+
 /* Goes round the hosts until `left` is 0 or all are full: first of what they want, then of all that they can take. */
 static int deal(table_t *table, int app, hand_t *hands, int left, bool beyond)
 {
     const orte_hosts_t *hosts = &table->job->apps[app].hosts;
-    const orte_placement_t *placement = &table->job->placement;
+    const orte_placement_t *placement = table->placement;
     for (int before = 0; left && left != before;) {
         before = left;
         for (int i = 0; i < hosts->count; i++) {
             hand_t *hand = &hands[i];
-            int node = hosts->items[i].node, limit = beyond ? hand->most : OPAL_MIN(hand->wanted, hand->most);
+            int limit = beyond ? hand->most : OPAL_MIN(hand->wanted, hand->most);
             int again = placement->per_object ? placement->per_object : hosts->items[i].slots;
             int stride = !beyond ? hand->stride : placement->wraps ? OPAL_MIN(OPAL_MAX(again, 1), hand->stride) : 1;
-            for (; stride && left && hand->dealt < limit; stride--, left--, table->count++) {
-                if ((table->count & (table->count - 1)) == 0)
-                    table->seats = opal_realloc(table->seats, 2 * (size_t)table->count + 1, sizeof *table->seats);
-                table->seats[table->count] =
-                    (seat_t){.app = app, .node = node, .host = i, .turn = table->count, .round = hand->dealt++};
-                table->on_node[node]++;
-            }
+            for (; stride && left && hand->dealt < limit; stride--, left--)
+                add_seat(table, app, i, hands);
         }
     }
     return left;
 }
 
+static bool same_names(const opal_strings_t *a, const opal_strings_t *b)
+{
+    size_t same = 0;
+    while (same < a->count && same < b->count && !strcmp(a->items[same], b->items[same]))
+        same++;
+    return same == a->count && same == b->count;
+}
+
+/* One rank for each name as it was written. A program that names no other hosts goes on where the last one stopped. */
+static int follow_sequence(table_t *table, int index, hand_t *hands)
+{
+    orte_app_t *app = &table->job->apps[index];
+    if (app->hosts.written.count && !same_names(&app->hosts.written, table->sequence)) {
+        table->sequence = &app->hosts.written;
+        table->sequence_used = 0;
+    }
+    int left = (int)(table->sequence->count - table->sequence_used);
+    if (!table->sequence->count)
+        return opal_fail("--map-by seq needs a hostfile, with a line for each rank");
+    if ((app->count = app->count ? app->count : OPAL_MAX(left, 1)) > left)
+        return opal_fail("%d ranks of %s were asked for, but --map-by seq has only %d lines of hosts left", app->count,
+                         app->argv.items[0], left);
+    for (int i = 0; i < app->count; i++) {
+        const char *name = table->sequence->items[table->sequence_used++];
+        const orte_host_t *host = orte_hosts_find(&app->hosts, name);
+        host = host ? host : orte_hosts_find(&app->hosts, orte_ras_usual_name(name));
+        int position = host ? (int)(host - app->hosts.items) : 0;
+        if (!host || hands[position].dealt == hands[position].most)
+            return opal_fail("--map-by seq names %s for rank %d, and it has no slot left", name, table->count);
+        add_seat(table, index, position, hands);
+    }
+    return OPAL_SUCCESS;
+}
+
 static int seat_program(table_t *table, int index, hand_t *hands)
 {
     orte_app_t *app = &table->job->apps[index];
-    const orte_placement_t *placement = &table->job->placement;
+    const orte_placement_t *placement = table->placement;
     int64_t wanted = 0, most = 0, usable = 0;
     for (int i = 0; i < app->hosts.count; i++) {
         if (size_up(table, &app->hosts.items[i], &hands[i]) != OPAL_SUCCESS)
@@ -85,6 +133,8 @@ static int seat_program(table_t *table, int index, hand_t *hands)
         most += hands[i].most;
         usable += OPAL_MIN(hands[i].wanted, hands[i].most);
     }
+    if (placement->map_by == ORTE_SEQUENCE)
+        return follow_sequence(table, index, hands);
     int count = app->count ? app->count : (int)OPAL_MIN(OPAL_MAX(wanted, 1), INT_MAX);
     bool exact = placement->per_object && !placement->wraps;
     if (exact && count > wanted)
@@ -123,7 +173,7 @@ static int bind_all(table_t *table)
         set_key(&table->seats[i], table->seats[i].node, 0, 0);
     qsort(table->seats, (size_t)table->count, sizeof *table->seats, by_key);
     for (seat_t *seat = table->seats; seat < table->seats + table->count; seat += table->on_node[seat->node])
-        if (rr_bind(&table->job->placement, seat, table->on_node[seat->node]) != OPAL_SUCCESS)
+        if (rr_bind(seat, table->on_node[seat->node]) != OPAL_SUCCESS)
             return OPAL_ERROR;
     return OPAL_SUCCESS;
 }
@@ -136,10 +186,11 @@ static int by_app(const void *left, const void *right)
 
 static void number(table_t *table)
 {
-    const orte_placement_t *placement = &table->job->placement;
-    orte_level_t level = placement->rank_by;
-    bool as_dealt = placement->wraps || placement->span || (placement->map_by == ORTE_NODE && !placement->per_object);
     for (seat_t *seat = table->seats; seat < table->seats + table->count; seat++) {
+        const orte_placement_t *placement = seat->placement;
+        orte_level_t level = placement->rank_by;
+        bool as_dealt = placement->wraps || placement->span || placement->map_by == ORTE_SEQUENCE ||
+                        (placement->map_by == ORTE_NODE && !placement->per_object);
         if (level == ORTE_UNSET && as_dealt)
             set_key(seat, 0, 0, 0);
         else if (level == ORTE_UNSET || level == ORTE_SLOT)
@@ -160,10 +211,14 @@ static int map(orte_job_t *job)
 {
     table_t table = {.job = job,
                      .seats = opal_alloc(1, sizeof(seat_t)),
-                     .on_node = opal_alloc((size_t)orte_nodes.count, sizeof(int))};
+                     .on_node = opal_alloc((size_t)orte_nodes.count, sizeof(int)),
+                     .sequence = &orte_ras_pool()->written};
+    orte_placement_t *merged = opal_alloc((size_t)job->app_count, sizeof *merged);
     int rc = OPAL_SUCCESS;
     for (int app = 0; rc == OPAL_SUCCESS && app < job->app_count; app++) {
         hand_t *hands = opal_alloc((size_t)job->apps[app].hosts.count, sizeof *hands);
+        bool differs = orte_placement_merge(&job->apps[app].placement, &job->placement, &merged[app]);
+        table.placement = differs ? &merged[app] : &job->placement;
         rc = seat_program(&table, app, hands);
         free(hands);
     }
@@ -171,6 +226,7 @@ static int map(orte_job_t *job)
         number(&table);
     for (int i = 0; i < table.count; i++) /* after a failure, the base frees them */
         orte_rmaps_place(job, table.seats[i].app, table.seats[i].node, table.seats[i].processors);
+    free(merged);
     free(table.seats);
     free(table.on_node);
     return rc;

@@ -6,9 +6,10 @@
 
 typedef struct {
     int app, node;
-    int host;                  /* its position in the program's list */
-    int turn;                  /* among all seats, as they were dealt */
-    int round;                 /* among the program's on that host */
+    const orte_placement_t *placement; /* the job's, unless its program has wishes of its own */
+    int host;                          /* its position in the program's list */
+    int turn;                          /* among all seats, as they were dealt */
+    int round;                         /* among the program's on that host */
     int object, nth;           /* which of the objects that rank it holds it, and as which of that object's seats */
     hwloc_bitmap_t processors; /* NULL if it is not bound */
     int key[3];                /* for sorting */
@@ -17,7 +18,8 @@ typedef struct {
 /* Fails unless the node has such objects among the cpus that may be used. */
 int rr_count_objects(const orte_placement_t *placement, int node, orte_level_t level, int *count);
 
-/* Fills in `object`, `nth` and `processors` for all the seats of one node, which are in turn. */
-int rr_bind(const orte_placement_t *placement, seat_t *seats, int count);
+/* Fills in `object`, `nth` and `processors` for all the seats of one node, which are in turn. Programs with
+ * different wishes keep off each other's cores while there are enough. */
+int rr_bind(seat_t *seats, int count);
 
 #endif
