@@ -56,7 +56,7 @@ int random_between(int low, int high)
 void *scratch(size_t count, size_t item_size)
 {
     static pthread_mutex_t mutex = PTHREAD_MUTEX_INITIALIZER;
-    void *block = calloc(count * item_size + !(count * item_size), 1);
+    void *block = calloc(count && item_size ? count * item_size : 1, 1);
     pthread_mutex_lock(&mutex);
     void **more = realloc(blocks, (block_count + 1) * sizeof *blocks);
     CHECK(block && more);
