@@ -13,6 +13,9 @@ enum {
     LONGEST_SLEEP_MS = 250, /* bounds the cost of a wake-up that could not be sent */
     UNSURE_SLEEP_MS = 1,
     OTHER_TASK_NS = 5000, /* a yield this long has run somebody else */
+    LOST_TURN_NS = 1500000,
+    WARY_NS = 20000000,
+    YIELDS_BARRED_NS = 100000000,
     DESCRIPTORS = 1 + OPAL_WATCHED_MAX,
 };
 
@@ -103,17 +106,30 @@ bool opal_progress_others(opal_channel_t *channel)
     return happened;
 }
 
+/*
+ * A yield to a task that computes loses the rest of that task's turn, whatever arrives meanwhile, whereas a sleeper is
+ * woken at once. So after two such yields close together, waiters go straight to sleep for a while.
+ */
+static _Atomic uint64_t yields_barred_until;
+
+static void note_lost_turn(uint64_t now)
+{
+    static _Atomic uint64_t wary_until;
+    if (now < wary_until)
+        yields_barred_until = now + YIELDS_BARRED_NS;
+    wary_until = OPAL_MAX(now, yields_barred_until) + WARY_NS;
+}
+
 /* Yields, and stops this process from spinning for as long as that shows others wanting its processor. */
-static uint64_t yield_processor(void)
+static uint64_t yield_processor(uint64_t before)
 {
     static atomic_bool was_wanted;
-    if (opal_wait_config.crowded) {
-        sched_yield();
-        return opal_now();
-    }
-    uint64_t before = opal_now();
     sched_yield();
     uint64_t after = opal_now();
+    if (after - before > LOST_TURN_NS)
+        note_lost_turn(after);
+    if (opal_wait_config.crowded)
+        return after;
     bool wanted = after - before > OTHER_TASK_NS;
     /* Once may be an interrupt. */
     bool shared = atomic_exchange_explicit(&was_wanted, wanted, memory_order_relaxed) && wanted;
@@ -134,7 +150,7 @@ bool opal_progress_or_yield(opal_channel_t *channel)
         opal_inquiry_hook(NULL);
     unsigned spins = atomic_load_explicit(&opal_wait_spins, memory_order_relaxed);
     if (spins < SPINS || atomic_load_explicit(&channel->polls, memory_order_relaxed) % 1024 == 0)
-        yield_processor();
+        yield_processor(opal_now());
     return false;
 }
 
@@ -237,6 +253,13 @@ static void restart(opal_wait_t *wait)
     wait->spins_left = atomic_load_explicit(&opal_wait_spins, memory_order_relaxed);
 }
 
+static void yield_or_tire(opal_wait_t *wait, uint64_t now)
+{
+    if (now < atomic_load_explicit(&yields_barred_until, memory_order_relaxed) ||
+        yield_processor(now) - wait->mark >= (uint64_t)opal_wait_config.yield_us * OPAL_MICROSECOND)
+        wait->stage = OPAL_WAIT_WOKEN;
+}
+
 void opal_wait_slowly(opal_wait_t *wait)
 {
     if (OPAL_UNLIKELY(atomic_load_explicit(&opal_inquiry, memory_order_acquire)))
@@ -249,7 +272,9 @@ void opal_wait_slowly(opal_wait_t *wait)
     switch (wait->stage) {
     case OPAL_WAIT_FRESH:
         wait->stage = may_spin ? OPAL_WAIT_SPINNING : OPAL_WAIT_YIELDING;
-        wait->mark = may_spin ? opal_now() : yield_processor();
+        wait->mark = opal_now();
+        if (!may_spin)
+            yield_or_tire(wait, wait->mark);
         break;
     case OPAL_WAIT_SPINNING:
         if (opal_now() - wait->mark < (uint64_t)opal_wait_config.spin_us * OPAL_MICROSECOND)
@@ -258,8 +283,7 @@ void opal_wait_slowly(opal_wait_t *wait)
             wait->stage = OPAL_WAIT_YIELDING;
         break;
     case OPAL_WAIT_YIELDING:
-        if (yield_processor() - wait->mark >= (uint64_t)opal_wait_config.yield_us * OPAL_MICROSECOND)
-            wait->stage = OPAL_WAIT_WOKEN;
+        yield_or_tire(wait, opal_now());
         break;
     case OPAL_WAIT_WOKEN:
         if (become_drowsy(wait))
