@@ -164,7 +164,7 @@ def function_c(abi: Abi, function: Function) -> Iterator[str]:
     native = ", ".join(declare(p, function.large) for p in function.visible) or "void"
     yield from block(f"\nstatic OPAL_ALWAYS_INLINE {result} native_{function.name}({native})", Binding(function).body())
     translation = Translation(abi, function)
-    yield from exported(result, f"MPI_{function.name}",
+    yield from exported(result, function.title,
                         translation.parameters + ["..."] * ("variadic" in function.attributes), translation.body())
 
 
@@ -183,7 +183,7 @@ def conversions() -> Iterator[str]:
 
 def extensions(abi: Abi) -> Iterator[str]:
     """An extension that the description has is served like any other function."""
-    functions = {f"MPI_{function.name}" for function in abi.functions}
+    functions = {function.title for function in abi.functions}
     yield from (f"ABI_ALIAS({name}, {target});" for name, target in abi.aliases.items())
     for name, _, on_comm in (word.partition(":") for word in abi.lacking):
         if name not in functions:

@@ -4,7 +4,7 @@ from __future__ import annotations
 from collections.abc import Iterator
 
 from c_header import DISTINCT_HANDLES, STATUS_CONVERSIONS, conversions, signature
-from description import Api, Function, Parameter
+from description import Api, Function, Parameter, prefixed
 from kinds import BUFFERS, HANDLES, NUMBERS, TOOL_TYPES, WITH_ERROR_HANDLERS
 
 CONDITIONS = {
@@ -204,7 +204,7 @@ class Binding:
             return error
         if self.function.chapter == "file":
             owner = f"ompi_file_owner({owner if self.owner and self.owner.kind == 'file' else 'NULL'})"
-        call = f'ompi_raise({owner}, {error}, "MPI_{self.function.name}")'
+        call = f'ompi_raise({owner}, {error}, "{self.function.title}")'
         if self.handler and self.created:
             created = HANDLES[self.created.kind]
             return f"(ompi_blame_handler({self.handler.name}_, {created.tag}, {created.null}), {call})"
@@ -216,7 +216,7 @@ class Binding:
             owner = f"ompi_find((uintptr_t){comm.name}, OMPI_KIND_COMM)"
         quiet = str("quiet" in self.function.attributes).lower()
         return [*(f"(void){p.name};" for p in self.parameters),
-                f'return ompi_unsupported({owner}, "MPI_{self.function.name}", {quiet});']
+                f'return ompi_unsupported({owner}, "{self.function.title}", {quiet});']
 
     def body(self) -> list[str]:
         if "unsupported" in self.function.attributes:
@@ -233,7 +233,7 @@ class Binding:
 def definition(head: str, name: str, body: list[str]) -> Iterator[str]:
     yield f"\n{head}\n{{"
     yield from (line if line == "done:" else f"    {line}" for line in body)
-    yield f"}}\nOMPI_WEAK_TWIN({name});"
+    yield f"}}\nOMPI_WEAK_TWIN({prefixed('MPI_', name)});"
 
 
 def handle_conversions() -> Iterator[str]:

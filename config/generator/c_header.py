@@ -3,7 +3,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
-from description import Api, Function, Parameter
+from description import Api, Function, Parameter, prefixed
 from kinds import BUFFERS, HANDLES, NUMBERS, TOOL_ENUMS, TOOL_HANDLES, VERBATIM, Handle
 
 DISTINCT_HANDLES = list(dict.fromkeys(HANDLES.values()))
@@ -41,7 +41,7 @@ def return_type(function: Function) -> str:
 def signature(function: Function, prefix: str) -> str:
     parameters = [declare(p, function.large) for p in function.visible]
     parameters += ["..."] * ("variadic" in function.attributes)
-    return f"{return_type(function)} {prefix}{function.name}({', '.join(parameters) or 'void'})"
+    return f"{return_type(function)} {prefixed(prefix, function.name)}({', '.join(parameters) or 'void'})"
 
 
 def conversions(handle: Handle) -> Iterator[tuple[str, str, str]]:
@@ -117,3 +117,12 @@ def mpi_h(api: Api, version: str) -> Iterator[str]:
     yield from prototypes(api, "MPI_")
     yield from prototypes(api, "PMPI_")
     yield "\n#ifdef __GNUC__\n#pragma GCC visibility pop\n#endif\n\n#ifdef __cplusplus\n}\n#endif\n\n#endif"
+
+
+def mpi_ext_h() -> Iterator[str]:
+    yield "/* Open MPI's programs look for the extensions here. mpi.h has them. Generated. */"
+    yield '#ifndef OMPI_MPI_EXT_H\n#define OMPI_MPI_EXT_H\n\n#include "mpi.h"\n'
+    yield "#define OMPI_HAVE_MPI_EXT 1\n#define OMPI_HAVE_MPI_EXT_FTMPI 1\n"
+    for name in "ERR_PROC_FAILED", "ERR_PROC_FAILED_PENDING", "ERR_REVOKED", "FT":
+        yield f"#define MPI_{name} MPIX_{name}"
+    yield "\n#endif"

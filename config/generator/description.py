@@ -29,6 +29,12 @@ class Parameter:
         return self.length is not None and self.kind != "string"
 
 
+def prefixed(prefix: str, name: str) -> str:
+    """MPI_ and Send make MPI_Send. An extension's name starts with X_, and makes MPIX_Comm_revoke."""
+    extension = name.upper().startswith("X_") and prefix.upper().endswith("MPI_")
+    return (prefix[:-1] if extension else prefix) + name
+
+
 @dataclass(frozen=True)
 class Function:
     name: str  # without MPI_
@@ -38,6 +44,10 @@ class Function:
     call: str = ""
     large: bool = False
     form: str = ""  # of a collective: blocking, nonblocking or persistent
+
+    @property
+    def title(self) -> str:
+        return prefixed("MPI_", self.name)
 
     @property
     def visible(self) -> list[Parameter]:

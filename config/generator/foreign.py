@@ -11,7 +11,7 @@ from description import Api, Function, Parameter, entries, read_functions
 FAMILIES = {
     "rank": "ANY_SOURCE|PROC_NULL|ROOT",
     "anytag": "ANY_TAG",
-    "keyval": "KEYVAL_INVALID|TAG_UB|IO|HOST|WTIME_IS_GLOBAL|APPNUM|LASTUSEDCODE|UNIVERSE_SIZE|"
+    "keyval": "KEYVAL_INVALID|TAG_UB|IO|HOST|WTIME_IS_GLOBAL|APPNUM|LASTUSEDCODE|UNIVERSE_SIZE|FT|"
               "WIN_(BASE|DISP_UNIT|SIZE|CREATE_FLAVOR|MODEL)",
     "thread_level": "THREAD_.*",
     "order": "ORDER_.*",

@@ -16,7 +16,7 @@ def is_from_mpi1(function: Function) -> bool:
 
 
 def _in_fortran(api: Api) -> list[Function]:
-    return [f for f in api.functions if not f.name.startswith(("T_", "X_"))]
+    return [f for f in api.functions if not f.name.startswith("T_")]
 
 
 def mpif_functions(api: Api) -> list[Function]:

@@ -8,7 +8,7 @@ import re
 from collections.abc import Iterator
 
 from c_header import DISTINCT_HANDLES, signature
-from description import Api, Function, Parameter
+from description import Api, Function, Parameter, prefixed
 from fortran_forms import (WITH_C_POINTER, f08_functions, f08_suffix, has_ierror, has_request, integer_type,
                            is_asynchronous, is_choice, is_from_mpi1, mpif_functions, parameters)
 from kinds import HANDLES, NUMBERS
@@ -165,7 +165,7 @@ class Glue:
         declared = [declare(function, p) for p in self.parameters] + ["int *ierror"] * has_ierror(function)
         declared += [f"size_t {name}" for name in self.hidden]
         result = {"aint": "MPI_Aint", "double": "double"}.get(function.attributes.get("returns", ""), "void")
-        yield f"\nOPAL_API {result} pmpi_{symbol}_({', '.join(declared) or 'void'})\n{{"
+        yield f"\nOPAL_API {result} {prefixed('pmpi_', symbol)}_({', '.join(declared) or 'void'})\n{{"
         yield from (f"    {line}" for line in self.body())
         yield "}"
 
@@ -180,13 +180,13 @@ def mpif_c(api: Api) -> Iterator[str]:
     for function in mpif_functions(api):
         name = function.name.lower()
         yield from Glue(function, False).definition(name)
-        yield f"FORTRAN_NAMES({name}, {name.upper()});"
+        yield f"FORTRAN_SPELLINGS({function.title.lower()}, {function.title.upper()});"
         if function.name in WITH_C_POINTER:
             yield f"FORTRAN_SYNONYM({name}, {name}_cptr);"
         if function.form == "persistent":
             yield f"EXTENSION_NAMES({name});"
         if shares_mpif_entry(function) and not is_from_mpi1(function):
-            yield f"F08_SYNONYM({name});"
+            yield f"F08_SYNONYM({function.title.lower()});"
 
 
 def f08_c(api: Api) -> Iterator[str]:
@@ -207,8 +207,8 @@ def c_calls_h(api: Api) -> Iterator[str]:
         for pattern, replacement in (("MPI_File", "c_file_t"), (handles, "c_handle_t"), ("MPI_Status", "void"),
                                      (r"MPI_\w+_function(_c)?", "ompi_f_procedure_t")):
             text = re.sub(rf"\b({pattern})\b", replacement, text)
-        yield f"{text} C_SYMBOL({function});"
+        yield f"{text} C_SYMBOL({prefixed('MPI_', function)});"
     for handle in DISTINCT_HANDLES:
         c_type, prefix = "c_file_t" if handle.prefix == "File" else "c_handle_t", handle.prefix
-        yield f"{c_type} c_{prefix}_f2c(int handle) C_SYMBOL({prefix}_f2c);"
-        yield f"int c_{prefix}_c2f({c_type} handle) C_SYMBOL({prefix}_c2f);"
+        yield f"{c_type} c_{prefix}_f2c(int handle) C_SYMBOL(MPI_{prefix}_f2c);"
+        yield f"int c_{prefix}_c2f({c_type} handle) C_SYMBOL(MPI_{prefix}_c2f);"

@@ -5,7 +5,7 @@ import textwrap
 from collections.abc import Iterable, Iterator
 
 from c_header import DISTINCT_HANDLES
-from description import Api, Function, Parameter
+from description import Api, Function, Parameter, prefixed
 from foreign import EXTRA_TYPES
 from fortran_forms import (INTEGER_KINDS, WITH_C_POINTER, f08_functions, f08_suffix, has_ierror, integer_type,
                            is_asynchronous, is_choice, mpif_functions, parameters)
@@ -132,7 +132,7 @@ def mpi_declarations(api: Api) -> Iterator[str]:
         yield f"interface\nsubroutine {prefix}F_sync_reg(buf)\ntype(*) :: buf(*)"
         yield "!GCC$ ATTRIBUTES NO_ARG_CHECK :: buf\n!DIR$ IGNORE_TKR buf\nend subroutine\nend interface"
         for function in mpif_functions(api):
-            name, twin = prefix + function.name, function.name in WITH_C_POINTER
+            name, twin = prefixed(prefix, function.name), function.name in WITH_C_POINTER
             yield f"interface {name * twin}"
             yield from interface_body(function, name, False, False)
             if twin:
@@ -166,9 +166,9 @@ def f08_declarations(api: Api) -> Iterator[str]:
         yield f"interface {prefix}F_sync_reg\nsubroutine {prefix}F_sync_reg_f08ts(buf)"
         yield "type(*), asynchronous :: buf(..)\nend subroutine\nend interface"
         for name, functions in f08_generics(api).items():
-            yield f"interface {prefix}{name}"
+            yield f"interface {prefixed(prefix, name)}"
             for function in functions:
-                yield from interface_body(function, prefix + function.name + f08_suffix(function), True, True)
+                yield from interface_body(function, prefixed(prefix, function.name) + f08_suffix(function), True, True)
             yield "end interface"
 
 
@@ -201,3 +201,11 @@ def mpi_module(api: Api) -> Iterator[str]:
 
 def f08_module(api: Api) -> Iterator[str]:
     return module("mpi_f08", f08_declarations(api))
+
+
+def extension_module(api: Api, base: str) -> Iterator[str]:
+    """Open MPI's programs look for the extensions here."""
+    names = [name for _, name, _ in api.constants] + [function.title for function in api.functions]
+    yield f"! Generated.\nmodule {base}_ext"
+    yield from (f"use {base}, only: {name}" for name in names if name.startswith("MPIX_"))
+    yield "end module"

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from adapter_bindings import adapter_files
 from c_bindings import chapter_c
-from c_header import mpi_h
+from c_header import mpi_ext_h, mpi_h
 from description import read_api
 from fortran_files import fortran_files
 from internal_header import api_h
@@ -25,6 +25,7 @@ def write(path: Path, lines: Iterable[str]) -> None:
 def main(description: str, build: str, version: str) -> None:
     api = read_api(Path(description))
     write(Path(build, "include/mpi.h"), mpi_h(api, version))
+    write(Path(build, "include/mpi-ext.h"), mpi_ext_h())
     write(Path(build, "ompi/bindings/api.h"), api_h(api))
     write(Path(build, "ompi/watch/generated_calls.c"), watched_c(api))
     for chapter in {function.chapter for function in api.functions}:

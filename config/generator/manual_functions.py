@@ -21,7 +21,7 @@ WIDTH = 72
 COLLECTIVE = ("Every rank of the communicator makes the call, and all make their collective calls in the same order. "
               "`{1}` only starts it, and `{2}` prepares it for `MPI_Start`.")
 GUIDES = {"file": "files", "window": "windows", "dynamic": "dynamic-processes", "tool": "tool-interface",
-          "collective": "networks"}
+          "collective": "networks", "failure": "failures"}
 
 
 def alternative(text: str, index: int) -> str:
@@ -65,7 +65,7 @@ def in_fortran(function: Function) -> str:
     names = [keyword(function, p) for p in parameters(function)] + ["ierror"] * has_ierror(function)
     declared = [dummy(function, p, True, True) for p in parameters(function)]
     declared += ["integer, optional, intent(out) :: ierror"] * has_ierror(function)
-    return "\n".join([code([f"MPI_{function.name}({', '.join(names)})"], " &"), *(f"      {it}" for it in declared)])
+    return "\n".join([code([f"{function.title}({', '.join(names)})"], " &"), *(f"      {it}" for it in declared)])
 
 
 def explain(function: Function, p: Parameter, meanings: Meanings) -> str:
@@ -120,7 +120,7 @@ def mpi_page(forms: list[Function], api: Api, texts: Texts, meanings: Meanings, 
         parts += ["## Parameters", markdown_table(("Name", "Meaning"), rows.values())]
     guide = f", `opaline-{GUIDES[first.chapter]}`(7)" if first.chapter in GUIDES else ""
     parts += [*result(first), "## See also", f"`mpicc`(1), `mpirun`(1){guide}"]
-    return Page([f"MPI_{form.name}" for form in forms], 3, summary, "\n\n".join(parts))
+    return Page([form.title for form in forms], 3, summary, "\n\n".join(parts))
 
 
 def conversion_pages() -> Iterator[Page]:

@@ -11,7 +11,7 @@ COLLECTIVES = ("reduce_scatter", "allgather", "alltoall", "allreduce", "barrier"
                "reduce", "exscan", "scan")  # a name comes before those that are part of it
 OBJECTS = ("comm", "anytype", "op", "group", "info", "win", "file")
 SYNCHRONISING = ("Win_fence", "Win_complete", "Win_unlock", "Win_flush", "Win_free")
-NOT_OVER_THEIR_COMM = ("Comm_create_group", "Intercomm_create")
+NOT_OVER_THEIR_COMM = ("Comm_create_group", "Intercomm_create", "X_Comm_shrink", "X_Comm_ishrink")
 
 
 class Wrapper:
@@ -84,7 +84,7 @@ class Wrapper:
 
     def fields(self) -> Iterator[str]:
         name, kind = self.function.name, self.kind()
-        yield f'.name = "MPI_{name}", .kind = OMPI_CALL_{kind}'
+        yield f'.name = "{self.function.title}", .kind = OMPI_CALL_{kind}'
         if self.function.form:
             stem = name.lower().removesuffix("_init")
             yield f".collective = OMPI_{next(it for it in COLLECTIVES if it in stem).upper()}"
@@ -111,7 +111,7 @@ class Wrapper:
         yield f"\nstatic int watched_{self.function.name}({', '.join(declarations) or 'void'})\n{{"
         yield "    ompi_call_t call_ = {\n        " + ",\n        ".join(self.fields()) + "};"
         yield "    ompi_watch_enter(&call_);\n    if (call_.bad.length)\n        ompi_memory_complain(&call_);"
-        yield f"    return ompi_watch_leave(&call_, {self.function.call}({arguments}));\n}}"
+        yield f"    return ompi_watch_leave(&call_, unwatched.{self.function.name}({arguments}));\n}}"
 
 
 def watched_c(api: Api) -> Iterator[str]:
@@ -119,12 +119,12 @@ def watched_c(api: Api) -> Iterator[str]:
     yield '/* Generated from config/api. */\n#include "ompi/mca/pml/pml.h"\n#include "ompi/watch/call.h"\n'
     yield '#pragma GCC diagnostic ignored "-Wmissing-field-initializers"\n\nompi_calls_t ompi_calls = {'
     yield from (f"    .{function.name} = {function.call}," for function in functions if function.call.isidentifier())
-    yield "};"
+    yield "};\n\nstatic ompi_calls_t unwatched; /* has what ompi/ft has put in */"
     for function in functions:
         yield from Wrapper(function).definition()
     yield "\nvoid ompi_calls_fill(bool watched)\n{"
     yield from (f"    ompi_calls.{function.name} = {function.call};" for function in functions
                 if not function.call.isidentifier())
-    yield "    if (!watched)\n        return;"
+    yield "    unwatched = ompi_calls;\n    if (!watched)\n        return;"
     yield from (f"    ompi_calls.{function.name} = watched_{function.name};" for function in functions)
     yield "}"

@@ -2,6 +2,7 @@
 #include "ompi/communicator/communicator.h"
 
 #include "ompi/dpm/dpm.h"
+#include "ompi/ft/ft.h"
 #include "ompi/info/info.h"
 #include "ompi/instance/instance.h"
 #include "ompi/mca/coll/coll.h"
@@ -46,6 +47,14 @@ ompi_comm_t *ompi_comm_new(ompi_group_t *group, ompi_group_t *remote_group, bool
 {
     ompi_comm_t *comm = ompi_object_new(sizeof *comm, OMPI_KIND_NONE);
     comm->holds = 1;
+    ompi_ft_create(comm);
+    if (group)
+        ompi_comm_set_groups(comm, group, remote_group, local_first);
+    return comm;
+}
+
+void ompi_comm_set_groups(ompi_comm_t *comm, ompi_group_t *group, ompi_group_t *remote_group, bool local_first)
+{
     comm->group = ompi_retain(group);
     comm->rank = group->rank;
     comm->size = comm->peer_count = group->size;
@@ -58,13 +67,13 @@ ompi_comm_t *ompi_comm_new(ompi_group_t *group, ompi_group_t *remote_group, bool
         comm->remote_first = local_first ? group->size : 0;
         ompi_group_release(both);
     }
-    return comm;
 }
 
 void ompi_comm_activate_locked(ompi_comm_t *comm, uint64_t context)
 {
     comm->context = context;
     comm->channel = &opal_channels[context % CONTEXT_PAIR];
+    ompi_ft_activate(comm);
     ompi_pml.attach(comm);
     if (comm->both)
         ompi_comm_activate_locked(comm->both, context | CONTEXT_PAIR);
@@ -92,6 +101,7 @@ void ompi_comm_destroy(ompi_comm_t *comm)
         ompi_coll_detach(comm);
         ompi_pml.detach(comm);
     }
+    ompi_ft_destroy(comm);
     if (comm->both)
         ompi_comm_release_locked(comm->both);
     if (comm->partitioned)
@@ -132,9 +142,13 @@ int ompi_comm_free(ompi_comm_t **comm)
 int ompi_comm_disconnect(ompi_comm_t **comm)
 {
     int rc = ompi_is_predefined(*comm) ? MPI_SUCCESS : ompi_barrier(*comm, NULL);
-    if (rc == MPI_SUCCESS)
-        ompi_dpm_disconnected(*comm);
-    return rc ? rc : ompi_comm_free(comm);
+    if (rc != MPI_SUCCESS && !ompi_ft_is_failure(rc))
+        return rc;
+    if (rc != MPI_SUCCESS) /* it goes all the same */
+        ompi_blame(*comm);
+    ompi_dpm_disconnected(*comm);
+    int freed = ompi_comm_free(comm);
+    return rc ? rc : freed;
 }
 
 int ompi_comm_require(const ompi_comm_t *comm, bool inter)
@@ -230,7 +244,8 @@ int ompi_comm_delete_attr(ompi_comm_t *comm, int comm_keyval)
 /* Every communicator answers for the predefined keys, since libraries ask the one that they were given. */
 int ompi_comm_get_attr(ompi_comm_t *comm, int comm_keyval, void *attribute_val, int *flag, const ompi_abi_t *abi)
 {
-    static int tag_ub = INT_MAX, io = MPI_ANY_SOURCE, host = MPI_PROC_NULL, global_clock = false, last_used_code;
+    static int tag_ub = INT_MAX, io = MPI_ANY_SOURCE, host = MPI_PROC_NULL, global_clock = false, last_used_code,
+               no = false, yes = true;
     int *const predefined[] = {
         [MPI_TAG_UB - MPI_TAG_UB] = &tag_ub,
         [MPI_IO - MPI_TAG_UB] = &io,
@@ -239,8 +254,9 @@ int ompi_comm_get_attr(ompi_comm_t *comm, int comm_keyval, void *attribute_val, 
         [MPI_APPNUM - MPI_TAG_UB] = &orte_process.application,
         [MPI_LASTUSEDCODE - MPI_TAG_UB] = &last_used_code,
         [MPI_UNIVERSE_SIZE - MPI_TAG_UB] = &orte_process.universe_size,
+        [MPIX_FT - MPI_TAG_UB] = comm->ft ? &yes : &no,
     };
-    if (comm_keyval < MPI_TAG_UB || comm_keyval > MPI_UNIVERSE_SIZE)
+    if (comm_keyval < MPI_TAG_UB || comm_keyval > MPIX_FT)
         return ompi_attribute_get(ompi_comm_attributes(comm), comm_keyval, attribute_val, flag, abi);
     if (comm_keyval == MPI_LASTUSEDCODE)
         last_used_code = ompi_last_used_code();

@@ -39,6 +39,7 @@ struct ompi_comm {
 
     struct ompi_send_buffer *send_buffer;
     struct ompi_topo *topo;
+    struct ompi_ft *ft;       /* NULL unless the job is tolerant */
     ompi_comm_t *partitioned; /* a hidden twin, for partitioned transfers */
     ompi_attribute_t *attributes;
     ompi_info_t *hints;
@@ -66,6 +67,8 @@ OPAL_API uint64_t ompi_context_derive(uint64_t key);
 
 /* Retains the groups. `local_first` says which comes first in `both`. The handle is not yet usable. */
 OPAL_API ompi_comm_t *ompi_comm_new(ompi_group_t *group, ompi_group_t *remote_group, bool local_first);
+/* For one that was made with no group. */
+void ompi_comm_set_groups(ompi_comm_t *comm, ompi_group_t *group, ompi_group_t *remote_group, bool local_first);
 /* Makes it usable. The second form is for a caller who holds the lock of the context's channel. */
 OPAL_API ompi_comm_t *ompi_comm_activate(ompi_comm_t *comm, uint64_t context);
 void ompi_comm_activate_locked(ompi_comm_t *comm, uint64_t context);

@@ -2,6 +2,7 @@
 #include "ompi/communicator/communicator.h"
 
 #include "ompi/dpm/dpm.h"
+#include "ompi/ft/ft.h"
 #include "ompi/info/info.h"
 #include "ompi/instance/instance.h"
 #include "ompi/mca/coll/coll.h"
@@ -28,12 +29,15 @@ static int agree(ompi_comm_t *among, ompi_comm_t *comm, ompi_comm_t **newcomm)
     return rc;
 }
 
-/* The same with no communicator to start from. Every member knows `key`, and no concurrent call has it. */
-static int agree_by_key(uint64_t key, ompi_comm_t *comm, ompi_comm_t **newcomm)
+/* The same with no communicator to start from. Every member knows `key`, and no concurrent call has it. A revocation of
+ * `parent`, unless NULL, ends it. */
+static int agree_by_key(uint64_t key, const ompi_comm_t *parent, ompi_comm_t *comm, ompi_comm_t **newcomm)
 {
     ompi_group_t *members = whole(comm)->group;
     ompi_comm_t *meeting =
         ompi_comm_activate(ompi_comm_new(members, NULL, false), ompi_context_derive(key ^ ompi_group_hash(members)));
+    if (parent)
+        ompi_ft_adopt(meeting, parent, OMPI_FT_PLAIN);
     int rc = agree(meeting, comm, newcomm);
     ompi_comm_release(meeting);
     return rc;
@@ -183,7 +187,7 @@ int ompi_comm_create_group(ompi_comm_t *comm, ompi_group_t *group, int tag, ompi
         return rc;
     ompi_comm_t *created = ompi_comm_new(group, NULL, false);
     ompi_comm_inherit(created, comm, NULL);
-    return agree_by_key(opal_mix(comm->context) + (uint64_t)tag, created, newcomm);
+    return agree_by_key(opal_mix(comm->context) + (uint64_t)tag, comm, created, newcomm);
 }
 
 static int check_leader(const char *name, int leader, int size)
@@ -221,7 +225,7 @@ static int from_groups(ompi_group_t *group, ompi_group_t *remote, const char *st
     comm = comm ? comm : ompi_comm_new(group, NULL, false);
     ompi_comm_inherit(comm, NULL, info);
     int rc = ompi_errhandler_attach(comm, OMPI_KIND_COMM, errhandler);
-    return rc ? discard(&comm, rc) : agree_by_key(opal_hash_string(stringtag), comm, newcomm);
+    return rc ? discard(&comm, rc) : agree_by_key(opal_hash_string(stringtag), NULL, comm, newcomm);
 }
 
 static int blamed(int rc, ompi_errhandler_t *errhandler)
@@ -252,16 +256,36 @@ int ompi_intercomm_create_from_groups(ompi_group_t *local_group, int local_leade
 typedef struct {
     ompi_comm_t *local, *bridge;
     int leader, remote_leader, tag;
+    int local_error; /* of the leader */
 } bridge_t;
 
+/* A leader goes on whatever has become of its group, since the other leader waits for it. */
+static int within_group(bridge_t *bridge, int rc)
+{
+    if (bridge->local->rank != bridge->leader)
+        return rc;
+    bridge->local_error = bridge->local_error ? bridge->local_error : rc;
+    return MPI_SUCCESS;
+}
+
+static int tell_group(bridge_t *bridge, void *words, int64_t count)
+{
+    return within_group(bridge, ompi_bcast(words, count, INT64, bridge->leader, bridge->local, NULL));
+}
+
 /* The leaders swap their words, and each tells its own group what it got. */
-static int swap(const bridge_t *bridge, const void *mine, int64_t my_count, void *theirs, int64_t their_count)
+static int swap(bridge_t *bridge, const void *mine, int64_t my_count, void *theirs, int64_t their_count)
 {
     int rc = MPI_SUCCESS, tag = OMPI_TAG_BRIDGE - bridge->tag % OMPI_TAG_RANGE;
     if (bridge->local->rank == bridge->leader)
         rc = ompi_sendrecv(mine, my_count, INT64, bridge->remote_leader, tag, theirs, their_count, INT64,
                            bridge->remote_leader, tag, bridge->bridge, NULL);
-    return rc ? rc : ompi_bcast(theirs, their_count, INT64, bridge->leader, bridge->local, NULL);
+    int64_t outcome = rc;
+    int told = tell_group(bridge, &outcome, 1);
+    if (rc || told)
+        return rc ? rc : told;
+    return outcome ? ompi_fail((int)outcome, "the leader has not heard from the other group's")
+                   : tell_group(bridge, theirs, their_count);
 }
 
 static bool has_other_job(const opal_name_t *names, uint64_t count)
@@ -273,14 +297,19 @@ static bool has_other_job(const opal_name_t *names, uint64_t count)
 }
 
 /* Members of different jobs may never have been connected, and no launcher would know their cards. */
-static int introduce(const bridge_t *bridge)
+static int introduce(bridge_t *bridge)
 {
     ompi_roster_t ours, theirs = {0};
-    int rc = ompi_roster_gather(bridge->local, bridge->leader, &ours);
+    int rc = within_group(bridge, ompi_roster_gather(bridge->local, bridge->leader, &ours));
+    if (bridge->local_error) /* too short, so the other side fails too */
+        ours.count = 1;
     if (rc == MPI_SUCCESS && (rc = swap(bridge, &ours.count, 1, &theirs.count, 1)) == MPI_SUCCESS) {
         theirs.words = opal_alloc((size_t)theirs.count, sizeof *theirs.words);
-        if ((rc = swap(bridge, ours.words, ours.count, theirs.words, theirs.count)) == MPI_SUCCESS)
-            ompi_group_release(ompi_roster_learn(theirs));
+        rc = swap(bridge, ours.words, ours.count, theirs.words, theirs.count);
+        ompi_group_t *learnt = rc ? NULL : ompi_roster_learn(theirs);
+        if (!rc && !learnt)
+            rc = ompi_fail(ompi_failure_class, "the other group has not listed its members");
+        ompi_group_release(learnt);
     }
     free(ours.words);
     free(theirs.words);
@@ -299,9 +328,9 @@ int ompi_intercomm_create(ompi_comm_t *local_comm, int local_leader, ompi_comm_t
     if (leading && (rc = check_leader("remote_leader", remote_leader, peer_comm->peer_count)))
         return rc;
 
-    bridge_t bridge = {local_comm, peer_comm, local_leader, remote_leader, tag};
+    bridge_t bridge = {local_comm, peer_comm, local_leader, remote_leader, tag, MPI_SUCCESS};
     uint64_t mine[2] = {(uint64_t)local_comm->size, ompi_context_issue(-1)}, theirs[2];
-    if ((rc = ompi_bcast(mine, 2, INT64, local_leader, local_comm, NULL)) || (rc = swap(&bridge, mine, 2, theirs, 2)))
+    if ((rc = tell_group(&bridge, mine, 2)) || (rc = swap(&bridge, mine, 2, theirs, 2)))
         return rc;
     opal_name_t *our_names = opal_alloc(mine[0], sizeof(opal_name_t)),
                 *their_names = opal_alloc(theirs[0], sizeof(opal_name_t));
@@ -310,6 +339,7 @@ int ompi_intercomm_create(ompi_comm_t *local_comm, int local_leader, ompi_comm_t
     rc = swap(&bridge, our_names, local_comm->size, their_names, (int64_t)theirs[0]);
     if (rc == MPI_SUCCESS && (has_other_job(our_names, mine[0]) || has_other_job(their_names, theirs[0])))
         rc = introduce(&bridge);
+    rc = rc ? rc : bridge.local_error;
     free(our_names);
     ompi_group_t *remote = ompi_group_of_names(their_names, rc ? 0 : (int)theirs[0]);
     if (rc == MPI_SUCCESS && (rc = new_intercomm(local_comm->group, remote, newintercomm)) == MPI_SUCCESS) {

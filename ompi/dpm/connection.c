@@ -2,7 +2,9 @@
 #include "ompi/dpm/dpm.h"
 
 #include "ompi/datatype/datatype.h"
+#include "ompi/ft/ft.h"
 #include "ompi/instance/instance.h"
+#include "ompi/request/request.h"
 #include "opal/util/text.h"
 #include "orte/runtime/protocol.h"
 
@@ -48,8 +50,10 @@ int ompi_dpm_finish(void)
     ompi_request_t **requests = opal_alloc(connected.count, sizeof(ompi_request_t *));
     for (size_t i = 0; rc == MPI_SUCCESS && i < connected.count; i++)
         rc = ompi_barrier(connected.comms[i]->both, &(ompi_deferred_t){.request = &requests[i]});
-    if (rc == MPI_SUCCESS)
-        rc = ompi_waitall((int)connected.count, requests, NULL);
+    for (size_t i = 0; i < connected.count && requests[i]; i++) {
+        int met = ompi_request_await(requests[i], NULL);
+        rc = rc || ompi_ft_is_failure(met) ? rc : met;
+    }
     free(requests);
     while (connected.count)
         ompi_dpm_disconnected(connected.comms[0]);
@@ -121,8 +125,12 @@ int ompi_dpm_start(ompi_comm_t *world)
         return MPI_SUCCESS;
     int rc = ompi_comm_connect(getenv(ORTE_ENV_PARENT), NULL, 0, world, &comm);
     unsetenv(ORTE_ENV_PARENT); /* a program that this one runs has no parent */
-    if (rc != MPI_SUCCESS)
-        return ompi_fail(rc, "cannot reach the processes that spawned this one: %s", opal_last_error());
+    if (rc != MPI_SUCCESS) {
+        opal_record_error("cannot reach the processes that spawned this one: %s", opal_last_error());
+        if (orte_tolerant)
+            orte_leave(EXIT_FAILURE, opal_last_error());
+        return rc;
+    }
     parent = comm;
     return ompi_comm_set_name(comm, "MPI_COMM_PARENT");
 }

@@ -5,6 +5,7 @@
 #include "ompi/info/info.h"
 #include "opal/util/text.h"
 #include "orte/runtime/dynamic.h"
+#include "orte/runtime/survival.h"
 
 /* The children have started MPI by then, but one that uses sessions alone never calls. */
 enum { CALL_SECONDS = 300 };
@@ -46,7 +47,7 @@ static char *hint(ompi_info_t *info, opal_strings_t *kept, const char *key, cons
     return kept->items[kept->count - 1];
 }
 
-static int start(const wish_t *wish, const char *port)
+static int start(const wish_t *wish, const char *port, uint32_t *job)
 {
     orte_program_t *programs = opal_alloc((size_t)wish->count, sizeof *programs);
     opal_strings_t kept = {0};
@@ -66,21 +67,36 @@ static int start(const wish_t *wish, const char *port)
                                                  .ranking = hint(info, &kept, "rank_by", NULL),
                                                  .binding = hint(info, &kept, "bind_to", NULL)};
     }
-    int rc = orte_spawn_job(programs, count, port);
+    int rc = orte_spawn_job(programs, count, port, job);
     opal_strings_free(&kept);
     free(programs);
     return rc;
 }
 
+/* In a tolerant job a child may die before the call, which then never comes. */
+static int await_call(const char *port, uint32_t job, ompi_roster_t ours, ompi_roster_t *theirs)
+{
+    size_t deaths = 0;
+    for (int left = CALL_SECONDS, turn = orte_tolerant ? 1 : left; left > 0; left -= turn) {
+        if (ompi_port_accept(port, turn, ours, theirs) == MPI_SUCCESS)
+            return OPAL_SUCCESS;
+        for (; deaths < opal_death_count(); deaths++)
+            if (opal_name_job(opal_death_at(deaths)) == job)
+                return opal_fail("spawned rank %u has died", opal_name_rank(opal_death_at(deaths)));
+    }
+    return opal_fail("the children have not called MPI_Init within %d s", CALL_SECONDS);
+}
+
 static int swap_with_children(void *wish, ompi_roster_t ours, ompi_roster_t *theirs)
 {
     char port[MPI_MAX_PORT_NAME];
+    uint32_t job;
     int rc = check(wish);
     if (rc != MPI_SUCCESS)
         return rc;
     if (ompi_open_port(NULL, port) != MPI_SUCCESS)
         return MPI_ERR_SPAWN;
-    if (start(wish, port) != OPAL_SUCCESS || ompi_port_accept(port, CALL_SECONDS, ours, theirs) != MPI_SUCCESS)
+    if (start(wish, port, &job) != OPAL_SUCCESS || await_call(port, job, ours, theirs) != OPAL_SUCCESS)
         rc = MPI_ERR_SPAWN;
     ompi_close_port(port);
     return rc;

@@ -1,6 +1,7 @@
 /* Opening, closing and deleting files. */
 #include "ompi/file/file.h"
 
+#include "ompi/ft/ft.h"
 #include "ompi/instance/instance.h"
 #include "opal/mca/btl/btl.h"
 
@@ -161,7 +162,9 @@ int ompi_file_open(ompi_comm_t *comm, const char *filename, int amode, ompi_info
     ompi_lane_init(&file->independent_lane);
     ompi_lane_init(&file->collective_lane);
     ompi_view_create(&file->view, 0, bytes, bytes, "native", true);
-    if ((rc = open_everywhere(file, info)) == MPI_SUCCESS)
+    ompi_ft_adopt(own, comm, OMPI_FT_ALL_COLLECTIVE);
+    ompi_ft_disown(own, rc = open_everywhere(file, info));
+    if (rc == MPI_SUCCESS)
         *fh = file;
     else
         destroy(file);

@@ -1,6 +1,7 @@
 /* The shared file pointer is one word of rank 0's, which the others map or reach as remote memory. */
 #include "ompi/file/file.h"
 
+#include "ompi/ft/ft.h"
 #include "opal/rma/rma.h"
 
 typedef struct ompi_shared_pointer {
@@ -31,7 +32,8 @@ int ompi_shared_pointer_create(ompi_file_t *file, int64_t position)
 void ompi_shared_pointer_destroy(ompi_file_t *file)
 {
     pointer_t *pointer = file->shared_pointer;
-    if (!pointer)
+    /* After a death the others may not have closed the file, so the word stays. */
+    if (!pointer || (pointer->region.base && ompi_ft_is_troubled(file->comm)))
         return;
     if (pointer->region.base)
         opal_rma_withdraw(&pointer->region);
@@ -47,7 +49,7 @@ int ompi_shared_pointer_add(ompi_file_t *file, int64_t bytes, int64_t *before)
         return MPI_SUCCESS;
     }
     opal_rma_verb_t add = {OPAL_OP_SUM, OPAL_I64, sizeof bytes, .fetches = true};
-    return ompi_from_opal(opal_rma_update(&pointer->target, 0, add, &bytes, before, true));
+    return opal_rma_update(&pointer->target, 0, add, &bytes, before, true) ? ompi_failure_class : MPI_SUCCESS;
 }
 
 void ompi_shared_pointer_set(ompi_file_t *file, int64_t position)

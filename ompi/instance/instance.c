@@ -1,5 +1,6 @@
 #include "ompi/instance/instance.h"
 
+#include "ompi/ft/ft.h"
 #include "ompi/mca/coll/coll.h"
 #include "ompi/mca/pml/pml.h"
 #include "ompi/watch/call.h"
@@ -44,8 +45,10 @@ static int start(void)
     if (!started &&
         (orte_start(layers) != OPAL_SUCCESS || ompi_pml_select() != OPAL_SUCCESS || ompi_coll_select() != OPAL_SUCCESS))
         return MPI_ERR_OTHER;
-    if (!started)
+    if (!started) {
+        ompi_ft_start();
         ompi_watch_start();
+    }
     started = true;
     orte_set_engaged(true);
     return MPI_SUCCESS;
@@ -63,15 +66,26 @@ int ompi_instance_retain(int thread_level)
     return rc;
 }
 
-void ompi_instance_release(void)
+void ompi_instance_flush(void)
+{
+    OPAL_WAIT_UNTIL(&opal_channels[0], ompi_pml.is_flushed());
+}
+
+void ompi_instance_release_flushed(bool flushed)
 {
     pthread_mutex_lock(&mutex);
     if (--users == 0) {
-        OPAL_WAIT_UNTIL(&opal_channels[0], ompi_pml.is_flushed());
+        if (!flushed)
+            ompi_instance_flush();
         opal_btl_flush();
         orte_set_engaged(false);
     }
     pthread_mutex_unlock(&mutex);
+}
+
+void ompi_instance_release(void)
+{
+    ompi_instance_release_flushed(false);
 }
 
 int ompi_instance_check(void)

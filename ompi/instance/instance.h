@@ -13,6 +13,9 @@ OPAL_API extern _Atomic ompi_world_state_t ompi_world_state;
 /* Neither waits for another rank, except to deliver what this one has sent. */
 OPAL_API int ompi_instance_retain(int thread_level);
 OPAL_API void ompi_instance_release(void);
+/* The delivery alone, and a release that may leave it out. */
+void ompi_instance_flush(void);
+void ompi_instance_release_flushed(bool flushed);
 
 /* Fails with MPI_ERR_OTHER while the instance has no user. */
 OPAL_API int ompi_instance_check(void);

@@ -6,6 +6,7 @@
 #include "ompi/info/info.h"
 #include "ompi/message/buffered.h"
 #include "orte/runtime/runtime.h"
+#include "orte/runtime/survival.h"
 
 #include <stdio.h>
 
@@ -77,13 +78,16 @@ int ompi_finalize(void)
     fflush(stdout); /* a rank that fails after this may end the job */
     if ((rc = ompi_dpm_finish()))
         return rc;
+    /* A recovery leaves transfers that only a peer can end, and after the fence no peer answers. */
+    if (orte_tolerant)
+        ompi_instance_flush();
     /* Peers may still need us for transfers whose requests were freed. */
     if (orte_fence() != OPAL_SUCCESS)
         return MPI_ERR_OTHER;
     retire(self);
     retire(world);
     ompi_world_state = OMPI_WORLD_FINALIZED;
-    ompi_instance_release();
+    ompi_instance_release_flushed(orte_tolerant);
     return MPI_SUCCESS;
 }
 
@@ -114,6 +118,10 @@ int ompi_is_thread_main(int *flag)
 
 int ompi_abort(ompi_comm_t *comm, int errorcode)
 {
-    orte_abort(errorcode, opal_format("MPI_Abort was called%s%s with error code %d", comm && *comm->name ? " on " : "",
-                                      comm ? comm->name : "", errorcode));
+    bool alone = orte_tolerant && comm && !comm->both && comm->size == 1 && comm != world;
+    char *message = opal_format("MPI_Abort was called%s%s with error code %d", comm && *comm->name ? " on " : "",
+                                comm ? comm->name : "", errorcode);
+    if (alone)
+        orte_leave(errorcode, message);
+    orte_abort(errorcode, message);
 }

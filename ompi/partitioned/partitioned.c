@@ -2,12 +2,14 @@
 #include "ompi/partitioned/partitioned.h"
 
 #include "ompi/bindings/checks.h"
+#include "ompi/ft/ft.h"
 
 /* Each member makes it alone, at first need. */
 static ompi_comm_t *twin_of(ompi_comm_t *comm)
 {
     if (!comm->partitioned) {
         comm->partitioned = ompi_comm_new(comm->group, comm->remote_group, comm->local_first == 0);
+        ompi_ft_adopt(comm->partitioned, comm, OMPI_FT_NO_COLLECTIVES);
         ompi_comm_activate_locked(comm->partitioned,
                                   ompi_context_derive(~comm->context) | (uint64_t)comm->channel->index);
         ompi_set_kind(comm->partitioned, OMPI_KIND_NONE);

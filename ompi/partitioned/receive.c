@@ -1,5 +1,7 @@
 #include "ompi/partitioned/partitioned.h"
 
+#include "ompi/ft/ft.h"
+
 #include <inttypes.h>
 
 typedef struct {
@@ -153,13 +155,18 @@ int ompi_precv_init(void *buf, int partitions, MPI_Count count, ompi_datatype_t 
     return MPI_SUCCESS;
 }
 
-static bool has_arrived(const receiver_t *receiver, int partition)
+static bool has_arrived(const receiver_t *receiver, int partition, int *rc)
 {
     const ompi_request_t *request = &receiver->base.request;
     opal_lock(&request->channel->lock);
     bool arrived = !request->active || ompi_request_is_complete(request) || !receiver->missing[partition];
+    if (OPAL_UNLIKELY(request->active && ompi_ft_is_failure(request->error))) {
+        ompi_partitioned_explain(request);
+        ompi_blame(request->comm);
+        *rc = request->error;
+    }
     opal_unlock(&request->channel->lock);
-    return arrived;
+    return arrived || *rc;
 }
 
 int ompi_parrived(ompi_request_t *request, int partition, int *flag)
@@ -169,9 +176,9 @@ int ompi_parrived(ompi_request_t *request, int partition, int *flag)
     if (!request)
         return MPI_SUCCESS;
     int rc = ompi_partitioned_require(request, &ops, "MPI_Precv_init");
-    if (rc || (rc = ompi_partitioned_check(&receiver->base, partition)) || has_arrived(receiver, partition))
+    if (rc || (rc = ompi_partitioned_check(&receiver->base, partition)) || has_arrived(receiver, partition, &rc))
         return rc;
     opal_progress_or_yield(request->channel);
-    *flag = has_arrived(receiver, partition);
-    return MPI_SUCCESS;
+    *flag = has_arrived(receiver, partition, &rc);
+    return rc;
 }

@@ -19,6 +19,9 @@ typedef struct {
 typedef struct {
     ompi_request_t request;
     opal_rma_completion_t completion;
+    const opal_rma_target_t *target;
+    int rank;
+    uint32_t window; /* its handle */
 } request_t;
 
 static void release_request(ompi_request_t *request)
@@ -28,18 +31,36 @@ static void release_request(ompi_request_t *request)
 
 static void complete_request(opal_rma_completion_t *completion)
 {
-    ompi_request_complete(&OPAL_CONTAINER_OF(completion, request_t, completion)->request);
+    request_t *request = OPAL_CONTAINER_OF(completion, request_t, completion);
+    if (OPAL_UNLIKELY(opal_rma_is_unreachable(request->target)))
+        request->request.error = ompi_failure_class;
+    ompi_request_complete(&request->request);
 }
 
-static OPAL_NOINLINE ompi_request_t *begin_with_request(opal_rma_target_t *target, const opal_rma_access_t *access)
+static void explain_request(const ompi_request_t *base)
 {
-    static const ompi_request_ops_t ops = {.release = release_request};
+    const request_t *request = (const request_t *)base;
+    opal_record_error("rank %d of the window cannot be reached", request->rank);
+    ompi_blame(ompi_find(request->window, OMPI_KIND_WIN));
+}
+
+static OPAL_NOINLINE ompi_request_t *begin_with_request(ompi_win_t *win, int rank, const opal_rma_access_t *access)
+{
+    static const ompi_request_ops_t ops = {.release = release_request, .explain = explain_request};
+    opal_rma_target_t *target = &win->members[rank].memory;
     request_t *request = opal_alloc(1, sizeof *request);
     ompi_request_init(&request->request, &ops, OPAL_RMA_CHANNEL, NULL);
     ompi_request_activate(&request->request);
     request->completion.call = complete_request;
+    request->target = target;
+    request->rank = rank;
+    request->window = win->owner.object.handle;
     if (!opal_rma_begin(target, access, &request->completion))
         return &request->request;
+    if (OPAL_UNLIKELY(opal_rma_is_unreachable(target))) {
+        complete_request(&request->completion);
+        return &request->request;
+    }
     release_request(&request->request);
     return &ompi_request_done;
 }
@@ -120,7 +141,7 @@ static OPAL_ALWAYS_INLINE int issue(ompi_win_t *win, aim_t aim, opal_rma_access_
         else
             opal_copy_short(local->base, mapped, length);
     } else if (request && !mapped) {
-        made = begin_with_request(&member->memory, access);
+        made = begin_with_request(win, aim.rank, access);
     } else {
         opal_rma_begin(&member->memory, access, NULL);
     }

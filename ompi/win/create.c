@@ -72,6 +72,24 @@ static void destroy(ompi_win_t *win)
     ompi_object_delete(win);
 }
 
+static void destroy_later(void *win)
+{
+    destroy(win);
+}
+
+/* After a failure, members that have not noticed may still be at its memory, which must not yet serve anything else. */
+static void retire(ompi_win_t *win, int rc)
+{
+    bool lingers = win->comm && ompi_ft_is_failure(rc);
+    ompi_set_kind(win, OMPI_KIND_NONE);
+    if (lingers && win->exposed)
+        opal_rma_close(&win->memory_region);
+    if (win->comm && win->comm->ft)
+        ompi_ft_when_all_have_come(win->comm, lingers ? destroy_later : NULL, win);
+    if (!lingers)
+        destroy(win);
+}
+
 static size_t control_bytes(const ompi_win_t *win)
 {
     return sizeof *win->control + ((size_t)win->size + 63) / 64 * sizeof(uint64_t);
@@ -237,6 +255,7 @@ static int assemble(ompi_win_t *win, ompi_comm_t *comm, offer_t *offers)
         if (offers[i].error)
             return i == win->rank ? (int)offers[i].error : failed_elsewhere((int)offers[i].error, i);
     win->comm = ompi_comm_activate(ompi_comm_new(comm->group, NULL, false), offers[0].context);
+    ompi_ft_adopt(win->comm, comm, OMPI_FT_ALL_COLLECTIVE);
     int rc = win->flavor == MPI_WIN_FLAVOR_SHARED ? share(win, offers) : MPI_SUCCESS;
     verdict_t needs_engine;
     if (rc == MPI_SUCCESS)
@@ -268,8 +287,10 @@ static int create(int flavor, void *base, MPI_Aint size, int64_t disp_unit, ompi
     rc = ompi_allgather(&offer, sizeof offer, BYTE, offers, sizeof offer, BYTE, comm, NULL);
     rc = offer.error ? (int)offer.error : rc ? rc : assemble(win, comm, offers);
     free(offers);
+    if (win->comm)
+        ompi_ft_disown(win->comm, rc);
     if (rc != MPI_SUCCESS) {
-        destroy(win);
+        retire(win, rc);
         return rc;
     }
     ompi_win_set_info(win, info);
@@ -309,17 +330,19 @@ int ompi_win_allocate_shared(MPI_Aint size, int64_t disp_unit, ompi_info_t *info
     return allocate(MPI_WIN_FLAVOR_SHARED, size, disp_unit, info, comm, baseptr, win);
 }
 
-/* If any rank fails, the window stays on all. */
+/* If any rank fails, the window stays on all; but after a death it goes, whatever epoch is open. */
 int ompi_win_free(ompi_win_t **handle)
 {
     ompi_win_t *win = *handle;
-    int rc = ompi_win_require_no_epoch(win);
+    int rc = ompi_ft_is_troubled(win->comm) ? MPI_SUCCESS : ompi_win_require_no_epoch(win);
     rc = rc ? rc : ompi_win_settle(win, false);
-    rc = rc ? rc : ompi_attributes_clear(ompi_win_attributes(win), false);
+    rc = rc && !ompi_ft_is_failure(rc) ? rc : ompi_attributes_clear(ompi_win_attributes(win), false);
     if (rc == MPI_SUCCESS || !ompi_win_errors_are_fatal(win))
         rc = fail_together(win->comm, rc);
-    if (rc == MPI_SUCCESS) {
-        destroy(win);
+    if (rc == MPI_SUCCESS || ompi_ft_is_failure(rc)) {
+        if (rc != MPI_SUCCESS)
+            ompi_blame(win);
+        retire(win, rc);
         *handle = NULL;
     }
     return rc;

@@ -65,11 +65,13 @@ int ompi_win_fault(ompi_win_t *win, int rank)
     int rc = MPI_SUCCESS;
     for (int i = OPAL_MAX(rank, 0); opal_rma_faults && i < (rank < 0 ? win->size : rank + 1); i++) {
         opal_rma_fault_t fault = opal_rma_fault(&win->members[i].memory);
-        if (fault == OPAL_RMA_REFUSED)
+        if (fault == OPAL_RMA_REFUSED && ompi_ft_is_troubled(win->comm)) /* that rank may have freed the window */
+            rc = ompi_ft_explain(win->comm, MPIX_ERR_PROC_FAILED);
+        else if (fault == OPAL_RMA_REFUSED)
             rc = ompi_fail(MPI_ERR_RMA_RANGE,
                            "an earlier access to rank %d was outside the memory that is attached there", i);
         else if (fault || opal_rma_fault(&win->members[i].control))
-            rc = MPI_ERR_OTHER;
+            rc = ompi_failure_class;
     }
     return rc;
 }
@@ -137,10 +139,22 @@ int ompi_win_post(ompi_group_t *group, int assertions, ompi_win_t *win)
     if (rc != MPI_SUCCESS)
         return rc;
     win->posted = group->size;
+    win->exposure_doubted = 0;
     size_t word = offsetof(ompi_win_control_t, posts) + (size_t)win->rank / 64 * sizeof(uint64_t);
     for (int i = 0; i < group->size && !(assertions & MPI_MODE_NOCHECK); i++)
         ompi_win_signal(&win->members[ranks[i]], word, UINT64_C(1) << win->rank % 64);
     free(ranks);
+    return MPI_SUCCESS;
+}
+
+static int await_post(ompi_win_t *win, int rank)
+{
+    _Atomic uint64_t *word = &win->control->posts[rank / 64];
+    uint64_t bit = UINT64_C(1) << rank % 64, since = 0;
+    OPAL_WAIT_ON_BELL(ompi_win_channel(win), &win->control->bell, *word & bit || ompi_ft_gives_up(win->comm, &since));
+    if (OPAL_UNLIKELY(!(*word & bit)))
+        return ompi_ft_explain(win->comm, MPIX_ERR_PROC_FAILED);
+    *word &= ~bit;
     return MPI_SUCCESS;
 }
 
@@ -151,18 +165,17 @@ int ompi_win_start(ompi_group_t *group, int assertions, ompi_win_t *win)
     rc = rc ? rc : translate(win, group, &win->started);
     if (rc != MPI_SUCCESS)
         return rc;
+    for (int i = 0; !rc && i < group->size && !(assertions & MPI_MODE_NOCHECK); i++)
+        rc = await_post(win, win->started[i]);
+    if (rc != MPI_SUCCESS) {
+        free(win->started);
+        win->started = NULL;
+        return rc;
+    }
     win->started_count = group->size;
     set_epoch(win, OMPI_EPOCH_START);
-    for (int i = 0; i < group->size; i++) {
-        int rank = win->started[i];
-        if (!(assertions & MPI_MODE_NOCHECK)) {
-            _Atomic uint64_t *word = &win->control->posts[rank / 64];
-            uint64_t bit = UINT64_C(1) << rank % 64;
-            OPAL_WAIT_ON_BELL(ompi_win_channel(win), &win->control->bell, *word & bit);
-            *word &= ~bit;
-        }
-        set_hold(&win->members[rank], OMPI_HOLD_STARTED);
-    }
+    for (int i = 0; i < group->size; i++)
+        set_hold(&win->members[win->started[i]], OMPI_HOLD_STARTED);
     return MPI_SUCCESS;
 }
 
@@ -183,12 +196,16 @@ int ompi_win_complete(ompi_win_t *win)
     return ompi_win_settle(win, win->flavor != MPI_WIN_FLAVOR_DYNAMIC);
 }
 
-static bool end_exposure(ompi_win_t *win)
+/* Once it has given up, it cannot tell a late completion from one of a later epoch. So those all fail too. */
+static bool end_exposure(ompi_win_t *win, int *rc)
 {
     uint64_t origins = (uint64_t)win->posted;
-    if (win->control->completions < origins)
+    if (win->control->completions >= origins && !win->exposure_failed)
+        win->control->completions -= origins;
+    else if (win->exposure_failed || (win->exposure_failed = ompi_ft_gives_up(win->comm, &win->exposure_doubted)))
+        *rc = ompi_ft_explain(win->comm, MPIX_ERR_PROC_FAILED);
+    else
         return false;
-    win->control->completions -= origins;
     win->posted = -1;
     return true;
 }
@@ -197,16 +214,18 @@ int ompi_win_wait(ompi_win_t *win)
 {
     if (win->posted < 0)
         return not_open("MPI_Win_post");
-    OPAL_WAIT_ON_BELL(ompi_win_channel(win), &win->control->bell, end_exposure(win));
-    return MPI_SUCCESS;
+    int rc = MPI_SUCCESS;
+    OPAL_WAIT_ON_BELL(ompi_win_channel(win), &win->control->bell, end_exposure(win, &rc));
+    return rc;
 }
 
 int ompi_win_test(ompi_win_t *win, int *flag)
 {
     if (win->posted < 0)
         return not_open("MPI_Win_post");
-    *flag = end_exposure(win) || (opal_progress_or_yield(ompi_win_channel(win)), end_exposure(win));
-    return MPI_SUCCESS;
+    int rc = MPI_SUCCESS;
+    *flag = end_exposure(win, &rc) || (opal_progress_or_yield(ompi_win_channel(win)), end_exposure(win, &rc));
+    return rc;
 }
 
 int ompi_win_lock(int lock_type, int rank, int assertions, ompi_win_t *win)
@@ -270,11 +289,8 @@ int ompi_win_lock_all(int assertions, ompi_win_t *win)
         return rc;
     set_epoch(win, OMPI_EPOCH_LOCK_ALL);
     for (ompi_win_member_t *member = win->members; member < win->members + win->size; member++) {
-        if (!assertions && member->control.mapped)
-            ompi_win_take_lock(win, member, false);
-        set_hold(member, assertions               ? OMPI_HOLD_UNCHECKED
-                         : member->control.mapped ? OMPI_HOLD_SHARED
-                                                  : OMPI_HOLD_DEFERRED);
+        bool taken = !assertions && member->control.mapped && ompi_win_take_lock(win, member, false) == MPI_SUCCESS;
+        set_hold(member, assertions ? OMPI_HOLD_UNCHECKED : taken ? OMPI_HOLD_SHARED : OMPI_HOLD_DEFERRED);
     }
     return MPI_SUCCESS;
 }
@@ -305,7 +321,8 @@ int ompi_win_admit(ompi_win_t *win, int rank, bool passive)
         return MPI_SUCCESS;
     }
     if (epoch == OMPI_EPOCH_LOCK_ALL) {
-        OPAL_WAIT_UNTIL(OPAL_RMA_CHANNEL, member->hold == OMPI_HOLD_SHARED || change_hold(member, OMPI_HOLD_DEFERRED));
+        OPAL_WAIT_UNTIL(ompi_win_channel(win),
+                        member->hold == OMPI_HOLD_SHARED || change_hold(member, OMPI_HOLD_DEFERRED));
         int rc = member->hold == OMPI_HOLD_SHARED ? MPI_SUCCESS : ompi_win_take_lock(win, member, false);
         set_hold(member, rc ? OMPI_HOLD_DEFERRED : OMPI_HOLD_SHARED);
         opal_wake_unlocked();

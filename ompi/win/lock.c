@@ -23,6 +23,8 @@ enum {
 
 enum { COURTESY_US = 10000, PAUSE_PER_WRITER_US = 4, LONGEST_BUSY_PAUSE_US = 128, LONGEST_PAUSE_US = 1024 };
 
+enum { LOOK_FOR_DEATHS_MS = 100 };
+
 static uint64_t served(uint64_t word)
 {
     return word >> SERVED_SHIFT & FIELD;
@@ -66,6 +68,8 @@ typedef struct {
     ompi_win_member_t *member;
     uint64_t word; /* as last seen, before the step's own change */
     bool failed;
+    bool abandoned; /* a dead member may hold the lock, or a ticket for it */
+    uint64_t doubted;
 } attempt_t;
 
 static void step_remotely(attempt_t *attempt, uint8_t action, const uint64_t *operands)
@@ -95,6 +99,8 @@ static void look(attempt_t *attempt)
 static bool replace(attempt_t *attempt, uint64_t wanted)
 {
     uint64_t expected = attempt->word;
+    if (OPAL_UNLIKELY(attempt->failed))
+        return true;
     if (attempt->member->control.mapped)
         return atomic_compare_exchange_strong(word_at(attempt->member, LOCK), &attempt->word, wanted);
     step_remotely(attempt, OPAL_RMA_COMPARE_SWAP, (uint64_t[]){wanted, expected});
@@ -122,13 +128,22 @@ static void poll_until(attempt_t *attempt, condition_t *holds, uint64_t ticket, 
     }
 }
 
+static bool is_over(attempt_t *attempt, condition_t *holds, uint64_t ticket)
+{
+    if (attempt->failed || holds(attempt->word, ticket))
+        return true;
+    return attempt->failed = attempt->abandoned = ompi_ft_gives_up(attempt->win->comm, &attempt->doubted);
+}
+
 static void await(attempt_t *attempt, condition_t *holds, uint64_t ticket)
 {
-    if (!attempt->member->control.mapped)
-        poll_until(attempt, holds, ticket, UINT64_MAX);
-    else if (!holds(attempt->word, ticket))
+    if (!attempt->member->control.mapped) {
+        while (!is_over(attempt, holds, ticket))
+            poll_until(attempt, holds, ticket, opal_now() + LOOK_FOR_DEATHS_MS * OPAL_MILLISECOND);
+    } else if (!holds(attempt->word, ticket)) {
         OPAL_WAIT_ON_BELL(ompi_win_channel(attempt->win), bell_of(attempt->member),
-                          (look(attempt), holds(attempt->word, ticket)));
+                          (look(attempt), is_over(attempt, holds, ticket)));
+    }
 }
 
 static bool has_no_writer(uint64_t word, uint64_t ticket OPAL_UNUSED)
@@ -156,6 +171,8 @@ static void take_shared(attempt_t *attempt)
         add(attempt, READER);
     }
     await(attempt, has_no_writer, served(attempt->word) + 1);
+    if (OPAL_UNLIKELY(attempt->abandoned))
+        ompi_win_signal(attempt->member, LOCK, -READER);
 }
 
 static void take_exclusive(attempt_t *attempt)
@@ -176,7 +193,9 @@ int ompi_win_take_lock(ompi_win_t *win, ompi_win_member_t *member, bool exclusiv
 {
     attempt_t attempt = {.win = win, .member = member};
     (exclusive ? take_exclusive : take_shared)(&attempt);
-    return attempt.failed ? MPI_ERR_OTHER : MPI_SUCCESS;
+    if (OPAL_LIKELY(!attempt.failed))
+        return MPI_SUCCESS;
+    return ompi_ft_is_troubled(win->comm) ? ompi_ft_explain(win->comm, MPIX_ERR_PROC_FAILED) : ompi_failure_class;
 }
 
 void ompi_win_give_lock(ompi_win_member_t *member, bool exclusive)

@@ -2,7 +2,7 @@
 #ifndef OMPI_WIN_WIN_H
 #define OMPI_WIN_WIN_H
 
-#include "ompi/communicator/communicator.h"
+#include "ompi/ft/ft.h"
 #include "ompi/mca/osc/osc.h"
 
 /* Starts zeroed. Others change its words by atomics without a guard, and then ring the bell. */
@@ -53,6 +53,8 @@ struct ompi_win {
     bool exposed;              /* some member reaches another through the engine */
     bool mixed;                /* some control block is mapped here, and its memory is not */
     int *started, started_count;
+    bool exposure_failed;
+    uint64_t exposure_doubted; /* see ompi_ft_gives_up */
 
     ompi_comm_t *comm; /* its own */
     ompi_win_control_t *control;

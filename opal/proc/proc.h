@@ -49,4 +49,17 @@ OPAL_API extern opal_self_t opal_self;
 /* Thread-safe. */
 OPAL_API opal_proc_t *opal_proc(opal_name_t name);
 
+/* A short name, for a lock to say who holds it. Never 0. Jobs' numbers are random, so equal ones are all but unknown.
+ */
+static inline uint32_t opal_token(opal_name_t name)
+{
+    return opal_name_job(name) + opal_name_rank(name) + 1;
+}
+
+/* The deaths that the launcher has reported, in the one order that all its ranks see. Thread-safe. */
+OPAL_API void opal_note_death(opal_name_t name);
+OPAL_API size_t opal_death_count(void);
+OPAL_API opal_name_t opal_death_at(size_t index);
+OPAL_API bool opal_has_died(uint32_t token);
+
 #endif

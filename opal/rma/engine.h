@@ -72,7 +72,7 @@ typedef struct opal_rma_peer {
     _Atomic uint64_t oldest;    /* the first's number, or UINT64_MAX; may be read without the lock */
     size_t awaited_bytes, nic_works;
     bool unconfirmed; /* the last request asked for no reply */
-    bool unreachable;
+    atomic_bool unreachable;
     uint32_t *refusals; /* regions */
     size_t refusal_count;
     /* As a target. */

@@ -258,6 +258,11 @@ opal_rma_fault_t opal_rma_fault(opal_rma_target_t *target)
     return fault;
 }
 
+bool opal_rma_is_unreachable(const opal_rma_target_t *target)
+{
+    return target->peer && target->peer->unreachable;
+}
+
 static void retain(opal_layout_t *layout)
 {
     if (layout)

@@ -44,6 +44,16 @@ void opal_rma_expose(opal_rma_region_t *region)
     rma_attendant_alert();
 }
 
+void opal_rma_close(opal_rma_region_t *region)
+{
+    opal_lock(&OPAL_RMA_CHANNEL->lock);
+    region->size = region->range_count = 0;
+    opal_unlock(&OPAL_RMA_CHANNEL->lock);
+    if (region->nic_state)
+        opal_nic->withdraw(region->nic_state);
+    region->nic_state = NULL;
+}
+
 void opal_rma_withdraw(opal_rma_region_t *region)
 {
     opal_lock(&OPAL_RMA_CHANNEL->lock);

@@ -49,6 +49,8 @@ typedef struct {
 /* Sets the key. The region stays where it is until it is withdrawn, and by then every access to it has been flushed. */
 OPAL_API void opal_rma_expose(opal_rma_region_t *region);
 OPAL_API void opal_rma_withdraw(opal_rma_region_t *region);
+/* Refuses every access from now on, and keeps the id from other regions until it is withdrawn. */
+OPAL_API void opal_rma_close(opal_rma_region_t *region);
 
 /* For dynamic regions. They fail if the memory overlaps what is attached, or if nothing is attached at `base`. */
 OPAL_API int opal_rma_attach(opal_rma_region_t *region, void *base, size_t size);
@@ -167,5 +169,7 @@ static inline void opal_rma_order(opal_rma_target_t *earlier, const opal_rma_tar
 typedef enum { OPAL_RMA_SOUND, OPAL_RMA_REFUSED /* outside the region */, OPAL_RMA_UNREACHABLE } opal_rma_fault_t;
 OPAL_API extern _Atomic unsigned opal_rma_faults;
 OPAL_API opal_rma_fault_t opal_rma_fault(opal_rma_target_t *target);
+/* Needs no lock, so a completion may ask. */
+OPAL_API bool opal_rma_is_unreachable(const opal_rma_target_t *target);
 
 #endif

@@ -13,6 +13,9 @@ void opal_rma_guard_await(opal_rma_guard_t *guard)
             spins++;
             opal_cpu_relax();
         } else {
+            uint32_t holder = atomic_load(guard);
+            if (holder && opal_has_died(holder))
+                atomic_compare_exchange_strong(guard, &holder, 0);
             sched_yield();
         }
     }

@@ -6,12 +6,12 @@
 
 OPAL_API void opal_rma_guard_await(opal_rma_guard_t *guard);
 
-/* A held guard names its holder's rank. Nothing waits while it holds one. */
+/* A held guard names its holder, and is taken from one that has died. Nothing waits while it holds one. */
 static OPAL_ALWAYS_INLINE bool opal_rma_guard_try(opal_rma_guard_t *guard)
 {
     uint32_t nobody = 0;
-    return atomic_compare_exchange_strong_explicit(guard, &nobody, opal_name_rank(opal_self.name) + 1,
-                                                   memory_order_acquire, memory_order_relaxed);
+    return atomic_compare_exchange_strong_explicit(guard, &nobody, opal_token(opal_self.name), memory_order_acquire,
+                                                   memory_order_relaxed);
 }
 
 static OPAL_ALWAYS_INLINE void opal_rma_guard_take(opal_rma_guard_t *guard)

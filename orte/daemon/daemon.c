@@ -115,6 +115,8 @@ void orte_daemon_start(void (*finished)(void))
     orte_tree_on(ORTE_INPUT, orte_on_input);
     orte_tree_on(ORTE_OUTPUT_TAKEN, orte_on_output_taken);
     orte_tree_on(ORTE_ASK, orte_on_ask);
+    orte_tree_on(ORTE_TIDING, orte_on_tiding_for_ranks);
+    orte_tree_on(ORTE_CONDEMN, orte_on_condemn);
     orte_tree_on(ORTE_FORGET, on_forget);
     orte_tree_on(ORTE_EXIT, on_exit_message);
 }

@@ -46,6 +46,13 @@ void orte_server_forget(const orte_share_t *share);
 /* Adds what a rank needs to reach the server. */
 int orte_server_environment(const orte_child_t *child, opal_strings_t *environment);
 void orte_on_ask(orte_message_t *message);
+/* Sends the rank, or with the wildcard each of them, an event with that one item. */
+void orte_server_notify(const orte_share_t *share, pmix_rank_t rank, const char *key, const void *value,
+                        pmix_data_type_t type);
+
+/* survival.c */
+void orte_on_tiding_for_ranks(orte_message_t *message);
+void orte_on_condemn(orte_message_t *message);
 
 /* describe.c. The job as PMIx wants it, for the caller to destruct. */
 void orte_describe(const orte_share_t *share, pmix_data_array_t *description);

@@ -58,10 +58,11 @@ static pmix_status_t on_abort(const pmix_proc_t *proc OPAL_UNUSED, void *object,
 
 static bool obey(orte_child_t *child, const pmix_info_t *directive)
 {
+    bool plea = PMIX_CHECK_KEY(directive, ORTE_KEY_PLEA);
     if (PMIX_CHECK_KEY(directive, ORTE_KEY_ENGAGED)) {
         child->state = PMIX_INFO_TRUE(directive) ? ORTE_RANK_ENGAGED : ORTE_RANK_RELEASED;
-    } else if (PMIX_CHECK_KEY(directive, ORTE_KEY_TELL) && directive->value.type == PMIX_BYTE_OBJECT) {
-        orte_message_t *news = news_of(child, ORTE_RANK_TOLD);
+    } else if ((plea || PMIX_CHECK_KEY(directive, ORTE_KEY_TELL)) && directive->value.type == PMIX_BYTE_OBJECT) {
+        orte_message_t *news = news_of(child, plea ? ORTE_PLEA : ORTE_RANK_TOLD);
         orte_put_bytes(news, directive->value.data.bo.bytes, directive->value.data.bo.size);
         orte_send(news);
     } else {
@@ -233,22 +234,29 @@ static void release_question(pmix_status_t status OPAL_UNUSED, void *argument)
 {
     pmix_info_t *info = argument;
     PMIX_INFO_DESTRUCT(&info[0]);
+    PMIX_INFO_DESTRUCT(&info[2]);
     free(info);
+}
+
+void orte_server_notify(const orte_share_t *share, pmix_rank_t rank, const char *key, const void *value,
+                        pmix_data_type_t type)
+{
+    if (!share || !share->registered || share->done)
+        return;
+    pmix_proc_t ranks;
+    pmix_info_t *info = opal_alloc(3, sizeof *info);
+    PMIX_LOAD_PROCID(&ranks, share->job->name, rank);
+    PMIx_Info_load(&info[0], PMIX_EVENT_CUSTOM_RANGE, &ranks, PMIX_PROC);
+    PMIx_Info_load(&info[1], PMIX_EVENT_DO_NOT_CACHE, NULL, PMIX_BOOL);
+    PMIx_Info_load(&info[2], key, value, type);
+    if (PMIx_Notify_event(ORTE_EVENT_QUESTION, NULL, PMIX_RANGE_CUSTOM, info, 3, release_question, info) !=
+        PMIX_SUCCESS)
+        release_question(PMIX_SUCCESS, info);
 }
 
 void orte_on_ask(orte_message_t *message)
 {
     const orte_share_t *share = orte_share(orte_get_int(message));
     uint32_t question = (uint32_t)orte_get_int(message);
-    if (!share || !share->registered || share->done)
-        return;
-    pmix_proc_t ranks;
-    pmix_info_t *info = opal_alloc(3, sizeof *info);
-    PMIX_LOAD_PROCID(&ranks, share->job->name, PMIX_RANK_WILDCARD);
-    PMIx_Info_load(&info[0], PMIX_EVENT_CUSTOM_RANGE, &ranks, PMIX_PROC);
-    PMIx_Info_load(&info[1], PMIX_EVENT_DO_NOT_CACHE, NULL, PMIX_BOOL);
-    PMIx_Info_load(&info[2], ORTE_KEY_QUESTION, &question, PMIX_UINT32);
-    if (PMIx_Notify_event(ORTE_EVENT_QUESTION, NULL, PMIX_RANGE_CUSTOM, info, 3, release_question, info) !=
-        PMIX_SUCCESS)
-        release_question(PMIX_SUCCESS, info);
+    orte_server_notify(share, PMIX_RANK_WILDCARD, ORTE_KEY_QUESTION, &question, PMIX_UINT32);
 }

@@ -6,6 +6,7 @@
 #include "opal/util/text.h"
 #include "orte/runtime/internal.h"
 #include "orte/runtime/protocol.h"
+#include "orte/runtime/tidings.h"
 
 #include <unistd.h>
 
@@ -14,12 +15,14 @@ enum { INFO_MAX = 4 };
 typedef struct {
     atomic_bool done;
     pmix_status_t status;
+    uint32_t job;
 } outcome_t;
 
-static void on_spawned(pmix_status_t status, char *name OPAL_UNUSED, void *argument)
+static void on_spawned(pmix_status_t status, char *name, void *argument)
 {
     outcome_t *outcome = argument;
     outcome->status = status;
+    outcome->job = status == PMIX_SUCCESS ? orte_job_number(name) : 0;
     outcome->done = true;
     opal_wake_unlocked();
 }
@@ -70,7 +73,7 @@ static int explain(pmix_status_t status)
     return OPAL_ERROR;
 }
 
-int orte_spawn_job(const orte_program_t *programs, int count, const char *port)
+int orte_spawn_job(const orte_program_t *programs, int count, const char *port, uint32_t *job)
 {
     if (orte_need_launcher() != OPAL_SUCCESS)
         return OPAL_ERROR;
@@ -91,6 +94,7 @@ int orte_spawn_job(const orte_program_t *programs, int count, const char *port)
     }
     for (size_t i = 0; i < info_count; i++)
         PMIX_INFO_DESTRUCT(&info[i]);
+    *job = outcome.job;
     PMIX_APP_FREE(apps, (size_t)count);
     return status == PMIX_SUCCESS ? OPAL_SUCCESS : explain(status);
 }

@@ -20,7 +20,7 @@ typedef struct {
 } orte_program_t;
 
 /* Returns once every new rank has started MPI. They find `port` in ORTE_ENV_PARENT. Makes progress meanwhile. */
-OPAL_API int orte_spawn_job(const orte_program_t *programs, int count, const char *port);
+OPAL_API int orte_spawn_job(const orte_program_t *programs, int count, const char *port, uint32_t *job);
 
 /* Names are shared by the jobs of one mpirun, and last no longer than the job that published them. */
 OPAL_API int orte_publish(const char *name, const char *value);

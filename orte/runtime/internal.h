@@ -11,6 +11,12 @@ extern pmix_proc_t orte_pmix_self;
 extern atomic_bool orte_connected;
 /* Connects to the PMIx server that the environment names. */
 int orte_connect(void);
+/* Gives our launcher a directive with bytes, from any thread but PMIx's. */
+bool orte_send_launcher(const char *key, const void *bytes, size_t length);
+
+/* survival.c */
+void orte_on_tiding(const void *bytes, size_t length); /* on PMIx's thread */
+void orte_fence_of_survivors(void);
 
 /* singleton.c */
 extern atomic_bool orte_adopted; /* the launcher is one that this process started */

@@ -6,6 +6,7 @@
 #define ORTE_ENV_LAUNCHER "OPALINE_LAUNCHER_PID" /* the node's PMIx server is ours */
 #define ORTE_ENV_CROWDED "OPALINE_CROWDED"       /* 1 or 0 */
 #define ORTE_ENV_PARENT "OPALINE_PARENT_PORT"    /* it was spawned, and its parents wait there */
+#define ORTE_ENV_TOLERANT "OPALINE_TOLERANT"     /* 1 if the job goes on when ranks die */
 
 /* A rank's transports, as bytes. */
 #define ORTE_KEY_CARD "opaline.card"
@@ -13,6 +14,8 @@
 #define ORTE_KEY_ENGAGED "opaline.engaged"
 /* Another, with bytes: see orte_tell_launcher. */
 #define ORTE_KEY_TELL "opaline.tell"
+/* Another, with bytes: see tidings.h. */
+#define ORTE_KEY_PLEA "opaline.plea"
 /* Another. Its one result, a string, says why the caller's spawn failed. */
 #define ORTE_KEY_WHY "opaline.why"
 /* For a program of PMIx_Spawn, a string: directories to search. */
@@ -22,6 +25,8 @@
 /* An event for ranks, and its item, a uint32_t: see orte_question_hook. */
 #define ORTE_EVENT_QUESTION (PMIX_EXTERNAL_ERR_BASE - 77)
 #define ORTE_KEY_QUESTION "opaline.question"
+/* Another item of that event, with bytes: see tidings.h. */
+#define ORTE_KEY_TIDING "opaline.tiding"
 
 /* A singleton runs mpirun with this option and a socket as standard input. It reads its PMIx variables there. */
 #define ORTE_OPTION_ADOPT "--adopt-parent"

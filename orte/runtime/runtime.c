@@ -10,6 +10,7 @@
 #include "orte/runtime/dynamic.h"
 #include "orte/runtime/internal.h"
 #include "orte/runtime/protocol.h"
+#include "orte/runtime/survival.h"
 
 #include <pmix.h>
 #include <signal.h>
@@ -37,6 +38,8 @@ static const mca_param_t params[] = {
     MCA_CHOICE(
         "yield_when_idle", &yield_when_idle, "auto", "auto,false,true", .level = 4, .alias = "mpi_yield_when_idle",
         .help = "Whether waiting ranks give up the processor at once; auto means when ranks outnumber processors"),
+    MCA_BOOL("ft_enable", &orte_tolerant, "false", .level = 3, .alias = "mpi_ft_enable",
+             .help = "Whether a job goes on when ranks die; mpirun --with-ft ulfm sets it"),
     {0},
 };
 MCA_FRAMEWORK(orte, .help = "Jobs", .params = params);
@@ -104,9 +107,12 @@ static void on_event(size_t handler OPAL_UNUSED, pmix_status_t status, const pmi
 {
     if (status == PMIX_ERR_LOST_CONNECTION && orte_connected)
         _exit(1); /* the launcher is gone, and with it the job */
-    for (size_t i = 0; i < info_count; i++)
+    for (size_t i = 0; i < info_count; i++) {
         if (orte_question_hook && PMIX_CHECK_KEY(&info[i], ORTE_KEY_QUESTION))
             orte_question_hook(info[i].value.data.uint32);
+        else if (PMIX_CHECK_KEY(&info[i], ORTE_KEY_TIDING))
+            orte_on_tiding(info[i].value.data.bo.bytes, info[i].value.data.bo.size);
+    }
     if (done)
         done(PMIX_EVENT_ACTION_COMPLETE, NULL, 0, NULL, NULL, argument);
 }
@@ -223,7 +229,8 @@ static int start(const mca_layer_t *const layers[])
         opal_random(&orte_process.job_salt, sizeof orte_process.job_salt);
     else if (connect_to_launcher() != OPAL_SUCCESS)
         return OPAL_ERROR;
-    opal_self.name = opal_name((uint32_t)(orte_process.job_salt >> 33), (uint32_t)orte_process.rank);
+    orte_tolerant = orte_connected && getenv(ORTE_ENV_LAUNCHER) && number_from_environment(ORTE_ENV_TOLERANT, 0);
+    opal_self.name = opal_name(orte_job_of_salt(orte_process.job_salt), (uint32_t)orte_process.rank);
     opal_abort_hook = orte_abort;
     opal_wait_set_crowded(is_crowded());
 
@@ -265,6 +272,10 @@ int orte_fence(void)
 {
     if (orte_process.size == 1)
         return OPAL_SUCCESS;
+    if (orte_tolerant) {
+        orte_fence_of_survivors();
+        return OPAL_SUCCESS;
+    }
     fence_t fence = {0};
     pmix_status_t status = PMIx_Fence_nb(NULL, 0, NULL, 0, fence_ended, &fence);
     if (status == PMIX_SUCCESS) {
@@ -291,11 +302,16 @@ void orte_set_engaged(bool now)
     engaged = now;
 }
 
+bool orte_send_launcher(const char *key, const void *bytes, size_t length)
+{
+    pmix_info_t directive = {.value = {.type = PMIX_BYTE_OBJECT, .data.bo = {.bytes = (char *)bytes, .size = length}}};
+    opal_copy_string(directive.key, sizeof directive.key, key);
+    return direct_launcher(&directive);
+}
+
 bool orte_tell_launcher(const void *bytes, size_t length)
 {
-    return direct_launcher(
-        &(pmix_info_t){.key = ORTE_KEY_TELL,
-                       .value = {.type = PMIX_BYTE_OBJECT, .data.bo = {.bytes = (char *)bytes, .size = length}}});
+    return orte_send_launcher(ORTE_KEY_TELL, bytes, length);
 }
 
 void orte_abort(int status, const char *message)

@@ -6,7 +6,7 @@
 #include "opal/util/text.h"
 
 /* Rises with any change below. Both ends of a link must have the same, and the same release. */
-#define ORTE_PROTOCOL OPALINE_VERSION "/1"
+#define ORTE_PROTOCOL OPALINE_VERSION "/2"
 
 /* Each node has a number. mpirun's own is the head. */
 enum { ORTE_HEAD = 0, ORTE_EVERY_NODE = -1 };
@@ -26,6 +26,8 @@ typedef enum {
     ORTE_CARD_WANTED,  /* request, job, rank */
     ORTE_ANSWER,       /* request, PMIx's status, bytes */
     ORTE_ASK,          /* job, a question for each of its ranks */
+    ORTE_TIDING,       /* job and rank, or two zeros for all ranks; bytes, as in orte/runtime/tidings.h */
+    ORTE_CONDEMN,      /* job, rank */
     ORTE_FORGET,       /* job */
     ORTE_EXIT,
 
@@ -36,6 +38,7 @@ typedef enum {
     ORTE_LAUNCH_FAILED, /* job, exit status, why */
     ORTE_RANK_STARTED,  /* job, rank: it has started MPI */
     ORTE_RANK_TOLD,     /* job, rank, bytes */
+    ORTE_PLEA,          /* job, rank, bytes */
     ORTE_RANK_ABORTED,  /* job, rank, code, message */
     ORTE_RANK_VANISHED, /* job, rank: its connection broke while it was engaged, and a script around it lives on */
     ORTE_RANK_EXITED,   /* job, rank, signal or 0, exit status, orte_rank_state_t */

@@ -3,6 +3,7 @@
 
 #include "ompi/instance/instance.h"
 #include "orte/runtime/runtime.h"
+#include "orte/runtime/survival.h"
 #include "oshmem/collective/collective.h"
 #include "oshmem/memory/heap.h"
 #include "oshmem/memory/image.h"
@@ -21,6 +22,7 @@ static void start(int requested, const oshmem_call_t *call)
     oshmem_image_prepare(settings.share_globals);
     oshmem_check(ompi_instance_retain(requested == SHMEM_THREAD_MULTIPLE ? MPI_THREAD_MULTIPLE : MPI_THREAD_SERIALIZED),
                  call);
+    orte_survival_forbid("a process has died, and OpenSHMEM cannot go on without it");
     oshmem_check(orte_fence(), call); /* as in MPI_Init: a look-up must not find an earlier program of the same rank */
     oshmem.generation++;
     oshmem.debugging = settings.debug;

@@ -19,7 +19,7 @@ def table(abi):
 def declared(opaline, abi):
     """The names that this version's header defines, as macros or in enumerations."""
     text = opaline.run("gcc -std=c99 -E -dD -P", headers(abi) / "mpi.h", f"-I{headers(abi)}").expect(0).out
-    return set(re.findall(r"(?m)(?:^#define |^ +)(O?MPI_[A-Z0-9_]+)\b(?!\()", text))
+    return set(re.findall(r"(?m)(?:^#define |^ +)(O?MPIX?_[A-Z0-9_]+)\b(?!\()", text))
 
 
 def check_values(opaline, abi, expected):

@@ -7,7 +7,8 @@
 #include "ompi/mca/pml/pml.h"
 
 /* A tool's own MPI_X takes the place of ours, and reaches us as PMPI_X. */
-#define OMPI_WEAK_TWIN(name) extern __typeof__(PMPI_##name) MPI_##name __attribute__((weak, alias("PMPI_" #name)))
+#define OMPI_WEAK_TWIN(name)                                                                                           \
+    extern __typeof__(P##name) name __attribute__((weak, alias("P" #name))) /* NOLINT(bugprone-macro-parentheses) */
 
 extern const ompi_abi_t ompi_native_abi;
 

@@ -27,7 +27,7 @@
 typedef uintptr_t c_handle_t, c_file_t;
 #define F2C(kind, handle) ((c_handle_t)(handle))
 #define C2F(kind, handle) ((int)(handle))
-#define C_SYMBOL(name) __asm__("PMPI_" #name)
+#define C_SYMBOL(name) __asm__("P" #name)
 
 /* Those of the statuses are in the C library, for MPI_F_STATUS_IGNORE. */
 #define SENTINEL_BLOCKS(BLOCK)                                                                                         \

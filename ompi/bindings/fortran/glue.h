@@ -11,19 +11,22 @@ typedef void ompi_f_procedure_t(void);
 /* A tool's own mpi_x_ takes the place of ours, and reaches us as pmpi_x_. Compiler options choose other spellings. */
 #define WEAK_NAME(target, name) OPAL_API extern __typeof__(target) name __attribute__((weak, alias(#target)))
 #define STRONG_NAME(target, name) OPAL_API extern __typeof__(target) name __attribute__((alias(#target)))
-#define FORTRAN_NAMES(name, NAME)                                                                                      \
-    WEAK_NAME(pmpi_##name##_, mpi_##name##_);                                                                          \
-    WEAK_NAME(pmpi_##name##_, mpi_##name##__);                                                                         \
-    WEAK_NAME(pmpi_##name##_, mpi_##name);                                                                             \
-    WEAK_NAME(pmpi_##name##_, MPI_##NAME);                                                                             \
-    STRONG_NAME(pmpi_##name##_, pmpi_##name##__);                                                                      \
-    STRONG_NAME(pmpi_##name##_, pmpi_##name);                                                                          \
-    STRONG_NAME(pmpi_##name##_, PMPI_##NAME)
+#define FORTRAN_SPELLINGS(name, NAME)                                                                                  \
+    WEAK_NAME(p##name##_, name##_);                                                                                    \
+    WEAK_NAME(p##name##_, name##__);                                                                                   \
+    WEAK_NAME(p##name##_, name);                                                                                       \
+    WEAK_NAME(p##name##_, NAME);                                                                                       \
+    STRONG_NAME(p##name##_, p##name##__);                                                                              \
+    STRONG_NAME(p##name##_, p##name);                                                                                  \
+    STRONG_NAME(p##name##_, P##NAME)
+#define FORTRAN_NAMES(name, NAME) FORTRAN_SPELLINGS(mpi_##name, MPI_##NAME)
 #define FORTRAN_SYNONYM(name, synonym)                                                                                 \
     WEAK_NAME(pmpi_##name##_, mpi_##synonym##_);                                                                       \
     STRONG_NAME(pmpi_##name##_, pmpi_##synonym##_)
 #ifdef OMPI_FORTRAN_NATIVE
-#define F08_SYNONYM(name) FORTRAN_SYNONYM(name, name##_f08)
+#define F08_SYNONYM(name)                                                                                              \
+    WEAK_NAME(p##name##_, name##_f08_);                                                                                \
+    STRONG_NAME(p##name##_, p##name##_f08_)
 #define EXTENSION_NAMES(name) _Static_assert(true, "")
 #else
 #define F08_SYNONYM(name) _Static_assert(true, "")

@@ -79,6 +79,8 @@ OPAL_API int ompi_coll_execute(const ompi_coll_t *call, ompi_deferred_t *later);
 OPAL_API void ompi_coll_plan(ompi_schedule_t *schedule, const ompi_coll_t *call);
 
 int ompi_coll_select(void);
+/* Leaves only schedules, whose transfers notice a death. */
+void ompi_coll_tolerate(void);
 void ompi_coll_detach(ompi_comm_t *comm);
 
 /*

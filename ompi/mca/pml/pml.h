@@ -35,7 +35,7 @@ typedef struct {
     void (*matched)(const opal_cursor_t *buffer, int source, size_t size, uint64_t label);
 } ompi_pml_observer_t;
 
-typedef struct {
+typedef struct ompi_pml {
     /* These take the lock of the communicator's channel. */
     int (*send)(const void *buffer, int64_t count, ompi_datatype_t *type, int dest, int tag, ompi_comm_t *comm);
     int (*recv)(void *buffer, int64_t count, ompi_datatype_t *type, int source, int tag, ompi_comm_t *comm,
@@ -65,9 +65,14 @@ typedef struct {
     int (*check_source)(int source, ompi_comm_t *comm);
     /* Ends an active receive with that error, unless it has been matched. */
     void (*withdraw)(ompi_request_t *receive, int error);
+    /* Has the next poll end the transfers that ompi_ft_verdict is now against. */
+    void (*review)(opal_channel_t *channel);
+    /* Whether any request is a receive from any source that no message has matched. */
+    bool (*awaits_any_source)(const ompi_request_t *request);
 
     void (*start)(void);                                  /* once */
     void (*observe)(const ompi_pml_observer_t *observer); /* before the first message */
+    void (*tolerate)(struct ompi_pml *pml);               /* likewise: puts in functions that heed ompi/ft */
 } ompi_pml_t;
 
 OPAL_API extern ompi_pml_t ompi_pml;

@@ -1,5 +1,5 @@
 /* A job waits for its nodes' daemons, is mapped and launched, and ends when each of its nodes is done. */
-#include "orte/tools/mpirun/mpirun.h"
+#include "orte/tools/mpirun/survival.h"
 
 #include "opal/util/report.h"
 #include "opal/util/system.h"
@@ -32,6 +32,8 @@ static void retire(void *argument)
     opal_list_remove(&run->link);
     mpirun_lines_close(run);
     mpirun_services_forget(run->job->id);
+    if (opal_list_empty(&runs))
+        mpirun_survival_conclude();
     if (opal_list_empty(&runs))
         orte_send(orte_message(ORTE_EXIT, ORTE_EVERY_NODE));
     else
@@ -90,6 +92,7 @@ static void launch(mpirun_job_t *run)
 {
     const orte_job_t *job = run->job;
     run->launched = true;
+    mpirun_survival_enrol(job);
     run->node_count = orte_nodes.count;
     run->nodes = opal_alloc((size_t)run->node_count, sizeof *run->nodes);
     for (const orte_rank_t *rank = job->ranks; rank < job->ranks + job->size; rank++) {
@@ -160,12 +163,28 @@ static bool may_use(const orte_job_t *job, int node)
     return false;
 }
 
+static void lose_ranks(mpirun_job_t *run, int node, const char *why)
+{
+    if (!mpirun_tolerates(run))
+        mpirun_job_fail(run, EXIT_FAILURE, "%s", why);
+    for (int rank = 0; rank < run->job->size; rank++) {
+        if (run->job->ranks[rank].node != node)
+            continue;
+        if (mpirun_tolerates(run))
+            mpirun_rank_died(run, rank, EXIT_FAILURE, "%s is gone: %s", mpirun_describe(run->job, rank), why);
+        else
+            mpirun_rank_gone(run, rank, false);
+    }
+}
+
 void mpirun_jobs_node_changed(int node, const char *why_lost)
 {
     OPAL_LIST_FOREACH (link, &runs) {
         mpirun_job_t *run = RUN(link);
         bool runs_there = node < run->node_count && run->nodes[node].open;
-        if (why_lost && (runs_there || (!run->launched && may_use(run->job, node))))
+        if (why_lost && runs_there)
+            lose_ranks(run, node, why_lost);
+        else if (why_lost && !run->launched && may_use(run->job, node))
             mpirun_job_fail(run, EXIT_FAILURE, "%s", why_lost);
         if (why_lost)
             close_node(run, node);
@@ -248,6 +267,7 @@ void mpirun_jobs_start(orte_job_t *first)
     orte_tree_on(ORTE_SPAWN, on_spawn);
     orte_tree_on(ORTE_LAUNCH_FAILED, on_launch_failed);
     orte_tree_on(ORTE_NODE_DONE, on_node_done);
+    mpirun_survival_start(first);
     mpirun_job_t *run = enter(first_job = first);
     if (first->adopted) /* it runs already, whatever becomes of other hosts */
         orte_hosts_free(&first->apps[0].hosts);

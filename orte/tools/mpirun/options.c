@@ -210,6 +210,14 @@ static int check_synchronously(orte_job_t *job, char **values)
     return check(job, values);
 }
 
+static int set_tolerance(orte_job_t *job, char **values)
+{
+    bool on = opal_word_index("ulfm,mpi,yes,true", values[0]) >= 0;
+    if (!on && opal_word_index("no,false,none", values[0]) < 0)
+        return opal_fail("\"%.100s\" is not a kind of fault tolerance; give ulfm or no", values[0]);
+    return set_parameter(job, (char *[]){"orte_ft_enable", on ? "true" : "false"});
+}
+
 static int profile(orte_job_t *job, char **values)
 {
     mpirun_tools.profile_directory = opal_strdup(values[0]);
@@ -230,6 +238,7 @@ const option_t mpirun_option_table[] = {
     {"check", NULL, .apply = check, "look for deadlocks and other mistakes in the use of MPI"},
     {"check-synchronous", NULL, .apply = check_synchronously, "the same, with no send buffered"},
     {"profile", "DIRECTORY", .apply = profile, "write profile.json and report.html there"},
+    {"with-ft", "ulfm", .apply = set_tolerance, "let the job go on when ranks die"},
 
     {"host,H", "A,B:4", .apply = add_hosts, "use these hosts; a bare name is one slot"},
     {"hostfile,machinefile", "FILE", .apply = set_hostfile, "use its hosts, from lines such as \"a slots=4\""},
@@ -291,6 +300,7 @@ const option_t mpirun_option_table[] = {
     {"pmixmca", "NAME VALUE", .apply = set_pmix_parameter},
     {"output-nocopy", NULL, .apply = hide_output},
     {"default-hostfile", "FILE", .means = "--mca ras_hostfile_default %"},
+    {"disable-auto-cleanup,enable-recovery", .means = "--with-ft ulfm"},
     {"pernode", .means = "-N 1"},
     {"bynode", .means = "--map-by node"},
     {"byslot", .means = "--map-by slot"},

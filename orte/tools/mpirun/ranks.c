@@ -1,5 +1,5 @@
 /* Judges what becomes of each rank. */
-#include "orte/tools/mpirun/mpirun.h"
+#include "orte/tools/mpirun/survival.h"
 
 #include "orte/runtime/protocol.h"
 
@@ -20,6 +20,10 @@ const char *mpirun_describe(const orte_job_t *job, int rank)
 
 static void check_early_leaver(mpirun_job_t *run)
 {
+    if (run->started && run->left_early >= 0 && mpirun_tolerates(run)) {
+        mpirun_report(mpirun_describe(run->job, run->left_early), " exited without calling MPI_Init" MPIRUN_GOES_ON);
+        run->left_early = -1;
+    }
     if ((run->started || run->request) && run->left_early >= 0)
         mpirun_job_fail(run, EXIT_FAILURE, "%s exited without calling MPI_Init%s",
                         mpirun_describe(run->job, run->left_early), run->request ? "" : ", which other ranks called");
@@ -44,21 +48,23 @@ static void on_exited(mpirun_job_t *run, int rank, orte_message_t *message)
         orte_nodes.items[message->source].busy--;
     }
     if (number) {
-        mpirun_job_fail(run, STATUS_SIGNAL + number, "%s was killed by signal %d (%s)%s", who, number,
-                        strsignal(number), number == SIGKILL ? "; the system does that when memory runs out" : "");
+        mpirun_rank_died(run, rank, STATUS_SIGNAL + number, "%s was killed by signal %d (%s)%s", who, number,
+                         strsignal(number), number == SIGKILL ? "; the system does that when memory runs out" : "");
     } else if (state == ORTE_RANK_ENGAGED && run->job->adopted) {
         mpirun_job_fail(run, EXIT_FAILURE, "%s ended without calling MPI_Finalize", who);
     } else if (state == ORTE_RANK_ENGAGED) {
-        mpirun_job_fail(run, OPAL_MAX(status, 1), "%s exited with status %d without calling MPI_Finalize", who, status);
+        mpirun_rank_died(run, rank, OPAL_MAX(status, 1), "%s exited with status %d without calling MPI_Finalize", who,
+                         status);
     } else if (status && state == ORTE_RANK_RELEASED && !run->doomed) {
         /* A rank that fails after MPI_Finalize keeps nobody waiting, so the others may finish their work. */
         mpirun_fail(status, 0, "%s exited with status %d", who, status);
     } else if (status) {
-        mpirun_job_fail(run, status, "%s exited with status %d", who, status);
+        mpirun_rank_died(run, rank, status, "%s exited with status %d", who, status);
     } else if (state == ORTE_RANK_PLAIN && run->left_early < 0) {
         run->left_early = rank;
         check_early_leaver(run);
     }
+    mpirun_rank_gone(run, rank, state == ORTE_RANK_RELEASED);
 }
 
 static void on_news(orte_message_t *message)
@@ -79,8 +85,9 @@ static void on_news(orte_message_t *message)
         else
             mpirun_fail(status, SIGTERM, "%s", "");
     } else {
-        mpirun_job_fail(run, EXIT_FAILURE, "the MPI program of %s crashed or exited without calling MPI_Finalize",
-                        mpirun_describe(run->job, rank));
+        mpirun_rank_died(run, rank, EXIT_FAILURE,
+                         "the MPI program of %s crashed or exited without calling MPI_Finalize",
+                         mpirun_describe(run->job, rank));
     }
 }
 

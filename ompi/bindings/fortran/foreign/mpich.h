@@ -10,7 +10,7 @@ typedef int c_handle_t;
 #define F2C(kind, handle) (handle)
 #define C2F(kind, handle) (handle)
 /* Profilers built for MPICH wrap only the C functions, and expect to see Fortran's calls there. */
-#define C_SYMBOL(name) __asm__("MPI_" #name)
+#define C_SYMBOL(name) __asm__(#name)
 
 #define SENTINEL_BLOCKS(BLOCK)                                                                                         \
     BLOCK(mpipriv1_, 2 + STATUS_INTEGERS)                                                                              \

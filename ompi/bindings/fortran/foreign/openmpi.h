@@ -9,7 +9,7 @@
 typedef uintptr_t c_handle_t;
 #define F2C(kind, handle) c_##kind##_f2c(handle)
 #define C2F(kind, handle) c_##kind##_c2f(handle)
-#define C_SYMBOL(name) __asm__("PMPI_" #name)
+#define C_SYMBOL(name) __asm__("P" #name)
 
 #define SENTINEL_BLOCKS(BLOCK)                                                                                         \
     BLOCK(mpi_fortran_bottom_, 1)                                                                                      \

@@ -1,6 +1,7 @@
 /* Offers each collective to the components. */
 #include "ompi/mca/coll/coll.h"
 
+#include "ompi/ft/ft.h"
 #include "opal/mca/base/mca.h"
 
 MCA_FRAMEWORK(coll, .help = "Collective operations", .has_components = true);
@@ -22,6 +23,19 @@ int ompi_coll_select(void)
     }
     return complete ? OPAL_SUCCESS
                     : opal_fail("no coll component has every collective; is the plug-in mca_coll_tuned.so installed?");
+}
+
+/* For the sake of calls that need no transfer. */
+static bool refuse_if_revoked(const ompi_coll_t *call, void **state OPAL_UNUSED, int *rc)
+{
+    *rc = call->comm->ft->revoked ? ompi_ft_explain(call->comm, MPIX_ERR_REVOKED) : MPI_SUCCESS;
+    return *rc != MPI_SUCCESS;
+}
+
+void ompi_coll_tolerate(void)
+{
+    for (size_t i = 0; i < component_count; i++)
+        components[i].run = i ? NULL : refuse_if_revoked;
 }
 
 void ompi_coll_detach(ompi_comm_t *comm)

@@ -1,6 +1,7 @@
 /* Runs schedules. They are pooled with their handles and their steps, so a short collective allocates nothing. */
 #include "ompi/mca/coll/schedule.h"
 
+#include "ompi/ft/ft.h"
 #include "ompi/mca/pml/pml.h"
 
 enum { POOLED_MAX = 32, POOLED_STEPS_MAX = 256 };
@@ -72,9 +73,13 @@ ompi_data_t ompi_schedule_items(ompi_schedule_t *schedule, int64_t count, ompi_d
     return (ompi_data_t){opal_displace(scratch(schedule, (size_t)span + 16), -low), count, type};
 }
 
-/* The schedule goes on after a failure, so that its peers are not left waiting. */
+/* The schedule goes on, so that its peers are not left waiting; but a tolerant job has a way of telling them. */
 static OPAL_COLD void record_failure(ompi_schedule_t *schedule, int error)
 {
+    if (ompi_ft_is_failure(error)) {
+        schedule->next = schedule->count;
+        ompi_ft_break(schedule->request.comm, schedule->tag);
+    }
     if (!schedule->request.error) {
         schedule->request.error = error;
         free(schedule->failure);

@@ -51,6 +51,8 @@ void ob1_detach(ompi_comm_t *comm)
 {
     ob1_lane_t *lane = ob1_lane(comm->channel);
     ob1_context_t *context = comm->pml_state;
+    if (comm->ft)
+        ob1_drop_doomed_messages(context);
     context->comm = NULL;
     free(comm->pml_peers);
     if (opal_list_empty(&context->unexpected.entries)) {

@@ -1,5 +1,11 @@
-/* What waits for a peer that has failed ends in error. A receive from any source goes on waiting. */
+/*
+ * Ends in error what can no longer succeed: its peer has failed or, in a tolerant job, ompi_ft_verdict is against it.
+ * A transfer with a live peer is never dropped halfway, since that peer may be reading or writing the buffer. It runs
+ * to its end, or the receiver gives the offer back.
+ */
 #include "ompi/mca/pml/ob1/ob1.h"
+
+#include "ompi/ft/ft.h"
 
 enum { POLLS_BETWEEN_SEARCHES = 1 << 14 };
 
@@ -8,7 +14,7 @@ enum { POLLS_BETWEEN_SEARCHES = 1 << 14 };
 static void fail_receive(ob1_request_t *request)
 {
     request->state = OB1_MATCHED;
-    request->base.error = MPI_ERR_PROC_ABORTED;
+    request->base.error = ompi_failure_class;
     ompi_request_complete(&request->base);
 }
 
@@ -22,87 +28,159 @@ static void unpost(ob1_request_t *request, int error)
     request->base.error = error;
 }
 
-void ob1_withdraw(ompi_request_t *base, int error)
+void ob1_withdraw(ompi_request_t *receive, int error)
 {
-    if (((ob1_request_t *)base)->state == OB1_POSTED) {
-        unpost((ob1_request_t *)base, error);
-        ompi_request_complete(base);
+    if (((ob1_request_t *)receive)->state == OB1_POSTED) {
+        ((ob1_request_t *)receive)->peer = NULL;
+        unpost((ob1_request_t *)receive, error);
+        ompi_request_complete(receive);
     }
 }
 
-static int explain_peer(const ob1_peer_t *peer)
+static int explain(int error, const ompi_comm_t *comm, const ob1_peer_t *peer)
 {
-    const opal_proc_t *proc = peer->endpoint->proc;
-    return ompi_fail(MPI_ERR_PROC_ABORTED, "cannot reach rank %u of the job: %s", opal_name_rank(proc->name),
+    const opal_proc_t *proc = peer ? peer->endpoint->proc : NULL;
+    if (!proc || error == MPIX_ERR_REVOKED || (comm->ft && proc->state != OPAL_PROC_FAILED))
+        return ompi_ft_explain(comm, error);
+    return ompi_fail(error, "cannot reach rank %u of the job: %s", opal_name_rank(proc->name),
                      proc->failure ? proc->failure : "an RDMA transfer failed");
 }
 
 void ob1_explain_failure(const ob1_request_t *request)
 {
-    (void)explain_peer(request->peer);
+    explain(request->base.error, request->base.comm, request->peer);
+}
+
+static bool is_in_doubt(const ompi_comm_t *comm)
+{
+    return comm && (((ob1_context_t *)comm->pml_state)->bereaved || ompi_ft_is_troubled(comm));
+}
+
+/* The error for a wait on that source, or MPI_SUCCESS. `peer` is set if it is to blame. */
+static int judge_wait(ompi_comm_t *comm, int source, int tag, bool may_be_interrupted, ob1_peer_t **peer)
+{
+    int verdict = ompi_ft_verdict(comm, tag);
+    *peer = !verdict && source >= 0 ? ob1_peer_of_rank(comm, source) : NULL;
+    if (*peer)
+        return (*peer)->endpoint->failed ? ompi_failure_class : MPI_SUCCESS;
+    bool blind = source == MPI_ANY_SOURCE && !may_be_interrupted && ompi_ft_has_unacked_peer(comm);
+    return verdict ? verdict : blind ? MPIX_ERR_PROC_FAILED : MPI_SUCCESS;
 }
 
 int ob1_check_source(int source, ompi_comm_t *comm)
 {
-    if (source < 0 || !((ob1_context_t *)comm->pml_state)->bereaved)
-        return MPI_SUCCESS;
-    const ob1_peer_t *peer = ob1_peer_of_rank(comm, source);
-    return peer->endpoint->failed ? explain_peer(peer) : MPI_SUCCESS;
+    ob1_peer_t *peer;
+    int error = OPAL_UNLIKELY(is_in_doubt(comm)) ? judge_wait(comm, source, 0, false, &peer) : MPI_SUCCESS;
+    return error ? explain(error, comm, peer) : MPI_SUCCESS;
 }
 
-static void gather_hopeless(ob1_context_t *context, opal_link_t *hopeless)
+/* Only a request that the program holds can be interrupted; see ompi/ft/completion.c. */
+int ob1_hopelessness(ob1_request_t *receive)
 {
-    OPAL_LIST_FOREACH_SAFE (link, &context->posted.entries) {
-        ob1_request_t *request = REQUEST(link);
-        if (request->entry.source < 0)
+    bool held = !receive->blocking && !receive->base.on_complete;
+    ompi_comm_t *comm = receive->base.comm;
+    return is_in_doubt(comm) ? judge_wait(comm, receive->entry.source, receive->entry.tag, held, &receive->peer)
+                             : MPI_SUCCESS;
+}
+
+void ob1_drop_doomed_messages(ob1_context_t *context)
+{
+    OPAL_LIST_FOREACH_SAFE (link, &context->unexpected.entries) {
+        ob1_message_t *message = OPAL_CONTAINER_OF(link, ob1_message_t, entry.link);
+        ob1_peer_t *peer = message->peer;
+        bool pushed = message->offer.flags & OB1_PUSHED;
+        bool awaited = (!pushed || message->offer.flags & OB1_SYNCHRONOUS) && !peer->endpoint->failed;
+        if (awaited || message == peer->pushed_message || !ompi_ft_verdict(context->comm, message->entry.tag))
             continue;
-        request->peer = ob1_peer_of_rank(request->base.comm, request->entry.source);
-        if (request->peer->endpoint->failed) {
-            unpost(request, MPI_ERR_PROC_ABORTED);
-            opal_list_append(hopeless, link);
-        }
+        ob1_queue_remove(&context->unexpected, &message->entry);
+        peer->owed += pushed ? message->offer.size + OB1_ENVELOPE_BYTES : 0;
+        free(message);
     }
 }
 
-/* Posting a receive asks nothing about its source, so this looks now and then, and before each sleep. */
-static bool mourn(opal_task_t *task, bool drowsy)
+/* Returns whether a context is in doubt. */
+static bool fail_hopeless_receives(ob1_lane_t *lane, bool *happened)
 {
-    ob1_lane_t *lane = OPAL_CONTAINER_OF(task, ob1_lane_t, mourner);
-    if (!drowsy && lane->mourner_polls++ % POLLS_BETWEEN_SEARCHES)
-        return false;
     opal_link_t hopeless = {&hopeless, &hopeless};
-    bool bereaved = false;
+    bool doubt = false;
     for (size_t i = 0; i < lane->bucket_count; i++) {
         for (ob1_context_t *context = lane->buckets[i]; context; context = context->next_in_bucket) {
-            if (context->comm && context->bereaved) {
-                bereaved = true;
-                gather_hopeless(context, &hopeless);
+            if (!is_in_doubt(context->comm))
+                continue;
+            doubt = true;
+            ob1_drop_doomed_messages(context);
+            OPAL_LIST_FOREACH_SAFE (link, &context->posted.entries) {
+                int error = ob1_hopelessness(REQUEST(link));
+                if (error) {
+                    unpost(REQUEST(link), error);
+                    opal_list_append(&hopeless, link);
+                }
             }
         }
     }
-    if (!bereaved)
-        opal_task_cancel(task);
-    /* Only now, since a completion may free a context. */
-    OPAL_LIST_FOREACH_SAFE (link, &hopeless)
+    *happened = !opal_list_empty(&hopeless);
+    OPAL_LIST_FOREACH_SAFE (link, &hopeless) /* only now, since a completion may free a context */
         ompi_request_complete(&REQUEST(link)->base);
-    return hopeless.next != &hopeless;
+    return doubt;
+}
+
+/* An active send with an error has been recalled. Returns whether one cannot be recalled yet. */
+static bool recall_doomed_sends(ob1_peer_t *peer, bool *happened)
+{
+    bool again = false;
+    OPAL_LIST_FOREACH_SAFE (link, &peer->backlog) {
+        ob1_request_t *send = REQUEST(link);
+        int error = ompi_ft_verdict(send->base.comm, send->entry.tag);
+        again |= error && send->state != OB1_QUEUED && send->synchronous;
+        if (error && send->state == OB1_QUEUED) {
+            ob1_send_finish(send, error);
+            *happened = true;
+        }
+    }
+    OPAL_LIST_FOREACH (link, &peer->waiting) {
+        ob1_request_t *send = REQUEST(link);
+        if (!send->base.error && (send->base.error = ompi_ft_verdict(send->base.comm, send->entry.tag))) {
+            ob1_send_control(peer, OB1_CANCEL, send->base.comm->context, send->base.object.handle);
+            *happened = true;
+        }
+    }
+    return again;
+}
+
+/* Unless the job is tolerant, posting a receive asks nothing. So this looks now and then, and before each sleep. */
+static bool mourn(opal_task_t *task, bool drowsy)
+{
+    ob1_lane_t *lane = OPAL_CONTAINER_OF(task, ob1_lane_t, mourner);
+    if (!orte_tolerant && !drowsy && lane->mourner_polls++ % POLLS_BETWEEN_SEARCHES)
+        return false;
+    bool happened, doubt = fail_hopeless_receives(lane, &happened), again = doubt && !orte_tolerant;
+    for (ob1_peer_t *peer = doubt && orte_tolerant ? lane->peers : NULL; peer; peer = peer->next)
+        again |= recall_doomed_sends(peer, &happened);
+    if (!again && !happened) /* a completion may have posted more */
+        opal_task_cancel(task);
+    return happened;
+}
+
+void ob1_review(opal_channel_t *channel)
+{
+    ob1_lane_t *lane = ob1_lane(channel);
+    lane->mourner.poll = mourn;
+    lane->mourner_polls = 0;
+    opal_task_schedule(channel, &lane->mourner);
 }
 
 void ob1_on_failure(opal_endpoint_t *endpoint)
 {
-    ob1_lane_t *lane = ob1_lane(endpoint->channel);
+    const ob1_lane_t *lane = ob1_lane(endpoint->channel);
     ob1_pump(ob1_peer(endpoint));
     for (size_t i = 0; i < lane->bucket_count; i++) {
         for (ob1_context_t *context = lane->buckets[i]; context; context = context->next_in_bucket) {
             const ompi_comm_t *comm = context->comm;
-            if (comm &&
-                ompi_group_find(comm->remote_group ? comm->remote_group : comm->group, endpoint->proc->name) >= 0)
-                context->bereaved = true;
+            ompi_group_t *peers = !comm ? NULL : comm->remote_group ? comm->remote_group : comm->group;
+            context->bereaved |= peers && ompi_group_find(peers, endpoint->proc->name) != MPI_UNDEFINED;
         }
     }
-    lane->mourner.poll = mourn;
-    lane->mourner_polls = 0;
-    opal_task_schedule(endpoint->channel, &lane->mourner);
+    ob1_review(endpoint->channel);
 }
 
 void ob1_abandon(ob1_peer_t *peer)
@@ -110,7 +188,7 @@ void ob1_abandon(ob1_peer_t *peer)
     opal_link_t *const sends[] = {&peer->backlog, &peer->streams, &peer->waiting};
     for (size_t i = 0; i < OPAL_COUNT_OF(sends); i++)
         while (!opal_list_empty(sends[i]))
-            ob1_send_finish(ob1_first(sends[i]), MPI_ERR_PROC_ABORTED);
+            ob1_send_finish(ob1_first(sends[i]), ompi_failure_class);
     while (!opal_list_empty(&peer->granted)) {
         ob1_request_t *request = ob1_first(&peer->granted);
         opal_list_remove(&request->entry.link);

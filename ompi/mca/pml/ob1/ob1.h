@@ -196,6 +196,15 @@ void ob1_on_failure(opal_endpoint_t *endpoint);
 void ob1_explain_failure(const ob1_request_t *request);
 int ob1_check_source(int source, ompi_comm_t *comm);
 void ob1_withdraw(ompi_request_t *receive, int error);
+/* The error in which it must end unless its message is here, or MPI_SUCCESS. */
+int ob1_hopelessness(ob1_request_t *receive);
+void ob1_review(opal_channel_t *channel);
+void ob1_drop_doomed_messages(ob1_context_t *context);
+
+/* tolerant.c */
+extern ompi_request_ops_t ob1_send_ops, ob1_receive_ops; /* whose starts it replaces */
+void ob1_tolerate(ompi_pml_t *pml);
+bool ob1_awaits_any_source(const ompi_request_t *base);
 
 static inline bool ob1_has_rdma(const opal_endpoint_t *endpoint)
 {

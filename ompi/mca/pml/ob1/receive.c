@@ -260,12 +260,12 @@ static int cancel(ompi_request_t *base)
     return MPI_SUCCESS;
 }
 
-static const ompi_request_ops_t ops = {
+ompi_request_ops_t ob1_receive_ops = {
     .start = start, .release = ob1_request_release, .cancel = cancel, .explain = ob1_request_explain};
 
 ompi_request_t *ob1_recv_request(const ompi_data_t *data, int source, int tag, ompi_comm_t *comm)
 {
-    return &ob1_request_new(&ops, data, source, tag, comm)->base;
+    return &ob1_request_new(&ob1_receive_ops, data, source, tag, comm)->base;
 }
 
 static OPAL_NOINLINE int irecv_anyhow(void *buffer, int64_t count, ompi_datatype_t *type, int source, int tag,
@@ -273,7 +273,7 @@ static OPAL_NOINLINE int irecv_anyhow(void *buffer, int64_t count, ompi_datatype
 {
     opal_channel_t *channel = comm->channel;
     opal_lock(&channel->lock);
-    ob1_request_t *receive = ob1_request_new(&ops, &(ompi_data_t){buffer, count, type}, source, tag, comm);
+    ob1_request_t *receive = ob1_request_new(&ob1_receive_ops, &(ompi_data_t){buffer, count, type}, source, tag, comm);
     ompi_request_activate(*request = &receive->base);
     post(receive);
     opal_unlock(&channel->lock);
@@ -293,7 +293,7 @@ int ob1_irecv(void *buffer, int64_t count, ompi_datatype_t *type, int source, in
         opal_unlock_by_bias(lock);
         return irecv_anyhow(buffer, count, type, source, tag, comm, request);
     }
-    ob1_request_t *receive = ob1_request_take(&ops, source, tag, comm);
+    ob1_request_t *receive = ob1_request_take(&ob1_receive_ops, source, tag, comm);
     receive->data.base = opal_displace(buffer, type->shape.true_lb);
     receive->data.size = (size_t)count * (size_t)type->shape.size;
     receive->data.layout = NULL;
@@ -349,7 +349,7 @@ bool ob1_probe(int source, int tag, ompi_comm_t *comm, MPI_Status *status, ompi_
 
 ompi_request_t *ob1_recv_message(const ompi_data_t *data, ompi_message_t *message)
 {
-    ob1_request_t *request = ob1_request_new(&ops, data, MPI_ANY_SOURCE, MPI_ANY_TAG, message->comm);
+    ob1_request_t *request = ob1_request_new(&ob1_receive_ops, data, MPI_ANY_SOURCE, MPI_ANY_TAG, message->comm);
     ompi_comm_release_locked(message->comm);
     ompi_object_unregister(message);
     ompi_request_activate(&request->base);

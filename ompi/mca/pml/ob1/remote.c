@@ -4,6 +4,8 @@
  */
 #include "ompi/mca/pml/ob1/ob1.h"
 
+#include "ompi/ft/ft.h"
+
 enum { PINNING_WORTH = 8 << 10 }; /* a shorter message is offered only because it is synchronous or over budget */
 
 uint64_t ob1_expose(ob1_request_t *request)
@@ -17,14 +19,14 @@ static void on_fetched(opal_nic_work_t *work, bool succeeded)
 {
     ob1_request_t *request = OPAL_CONTAINER_OF(work, ob1_request_t, fetch);
     if (!succeeded)
-        request->base.error = MPI_ERR_PROC_ABORTED;
+        request->base.error = ompi_failure_class;
     ob1_finish_offer(request, succeeded);
 }
 
 bool ob1_fetch(ob1_request_t *request)
 {
     opal_endpoint_t *endpoint = request->peer->endpoint;
-    if (!opal_nic || request->data.layout || !request->length)
+    if (!opal_nic || endpoint->failed || request->data.layout || !request->length)
         return false;
     request->fetch = (opal_nic_work_t){.action = OPAL_NIC_GET,
                                        .local = request->data.base,

@@ -174,6 +174,8 @@ static ob1_request_t *offered(uint64_t handle)
 bool ob1_on_grant(opal_endpoint_t *from, uint64_t first, uint64_t second, const void *payload,
                   size_t length OPAL_UNUSED)
 {
+    if (OPAL_UNLIKELY(from->failed)) /* the send has ended already */
+        return false;
     const uint64_t *words = payload;
     ob1_request_t *request = offered(first);
     request->moved = opal_wire64(words[OB1_GRANT_OFFSET]);
@@ -187,19 +189,27 @@ bool ob1_on_grant(opal_endpoint_t *from, uint64_t first, uint64_t second, const 
     return false;
 }
 
-bool ob1_on_done(opal_endpoint_t *from OPAL_UNUSED, uint64_t first, uint64_t second OPAL_UNUSED,
-                 const void *payload OPAL_UNUSED, size_t length OPAL_UNUSED)
+bool ob1_on_done(opal_endpoint_t *from, uint64_t first, uint64_t second OPAL_UNUSED, const void *payload OPAL_UNUSED,
+                 size_t length OPAL_UNUSED)
 {
+    if (OPAL_UNLIKELY(from->failed))
+        return false;
     ob1_request_t *request = offered(first);
     bool awaited = request->blocking;
     ob1_send_finish(request, MPI_SUCCESS);
     return awaited;
 }
 
-bool ob1_on_cancelled(opal_endpoint_t *from, uint64_t first, uint64_t second, const void *payload, size_t length)
+/* One that failure.c has recalled has its error already. */
+bool ob1_on_cancelled(opal_endpoint_t *from, uint64_t first, uint64_t second OPAL_UNUSED,
+                      const void *payload OPAL_UNUSED, size_t length OPAL_UNUSED)
 {
-    offered(first)->base.cancelled = true;
-    return ob1_on_done(from, first, second, payload, length);
+    if (!from->failed) {
+        ob1_request_t *request = offered(first);
+        request->base.cancelled = !request->base.error;
+        ob1_send_finish(request, request->base.error);
+    }
+    return false;
 }
 
 bool ob1_on_credit(opal_endpoint_t *from, uint64_t first, uint64_t second OPAL_UNUSED, const void *payload OPAL_UNUSED,
@@ -246,12 +256,12 @@ static int cancel(ompi_request_t *base)
     return MPI_SUCCESS;
 }
 
-static const ompi_request_ops_t ops = {
+ompi_request_ops_t ob1_send_ops = {
     .start = start, .release = ob1_request_release, .cancel = cancel, .explain = ob1_request_explain};
 
 ompi_request_t *ob1_send_request(const ompi_data_t *data, int dest, int tag, bool synchronous, ompi_comm_t *comm)
 {
-    ob1_request_t *request = ob1_request_new(&ops, data, dest, tag, comm);
+    ob1_request_t *request = ob1_request_new(&ob1_send_ops, data, dest, tag, comm);
     request->synchronous = synchronous;
     request->label = OPAL_UNLIKELY(ob1_config.observer) ? ob1_config.observer->label(tag) : 0;
     return &request->base;

@@ -76,7 +76,7 @@ static void watch_host(evutil_socket_t fd OPAL_UNUSED, short what OPAL_UNUSED, v
     tcp_link_t *link = argument;
     if (!tcp_socket_is_silent(link->socket))
         return;
-    if (opal_name_job(link->peer->name) == opal_name_job(opal_self.name)) {
+    if (!opal_btl_accuse && opal_name_job(link->peer->name) == opal_name_job(opal_self.name)) {
         tcp_sockaddr_t address = {0};
         char text[INET6_ADDRSTRLEN];
         getpeername(link->socket, &address.any, &(socklen_t){sizeof address});

@@ -3,6 +3,7 @@
  * over the agent's standard input and output, which stay the link. So nothing listens.
  */
 #include "orte/mca/plm/plm.h"
+#include "orte/runtime/survival.h"
 
 #include "opal/util/report.h"
 #include "orte/tree/tree.h"
@@ -81,9 +82,10 @@ static char *quote(const char *path)
     return quoted;
 }
 
+/* The daemons below a lost one are lost too, which a tolerant job must not suffer. */
 static int parent(int node)
 {
-    return config.flat || node >= tree_size ? ORTE_HEAD : (node - 1) / config.radix;
+    return config.flat || orte_tolerant || node >= tree_size ? ORTE_HEAD : (node - 1) / config.radix;
 }
 
 static void start_one(int number)

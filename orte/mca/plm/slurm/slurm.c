@@ -1,5 +1,6 @@
 /* Starts all daemons with one srun. They read the name of mpirun's door from their standard input, and call back. */
 #include "orte/mca/plm/plm.h"
+#include "orte/runtime/survival.h"
 
 #include "opal/util/report.h"
 #include "orte/daemon/agent.h"
@@ -105,8 +106,9 @@ static int build_command(const orte_launch_t *launch, opal_strings_t *command)
                        "env -u SLURM_CPU_BIND -u SLURM_CPU_BIND_LIST -u SLURM_CPU_BIND_TYPE -u SRUN_CPUS_PER_TASK "
                        "-u SLURM_CPUS_PER_TASK -u SLURM_TRES_PER_TASK -u SLURM_LABELIO SLURM_OVERLAP=1 SLURM_WHOLE=1 "
                        "srun --ntasks-per-node=1 --cpu-bind=none --mpi=none --export=ALL --input=all "
-                       "--kill-on-bad-exit=1 --wait=0",
+                       "--wait=0",
                        " ");
+    opal_strings_split(command, orte_tolerant ? "--kill-on-bad-exit=0 --no-kill" : "--kill-on-bad-exit=1", " ");
     opal_strings_take(command, opal_format("--nodes=%d", launch->count));
     opal_strings_take(command, opal_format("--ntasks=%d", launch->count));
     opal_strings_take(command, list);

@@ -1,0 +1,118 @@
+"""mpirun --with-ft ulfm."""
+import re
+
+import other_mpis
+from hosts import on_hosts, under_slurm
+from support import ROOT, Skip
+
+TOLERANT = "mpirun --with-ft ulfm"
+PI = "pi is 3.1415926536, say the 2 survivors\n"
+GOES_ON = "; the job goes on without it"
+
+
+def run_cases(opaline, btl):
+    program = opaline.compile("test/programs/survive.c", "test/harness/harness.c",
+                              flags=f"-I{ROOT}/test/harness -pthread")
+    cases = [line.split("|") for line in opaline.run(program, "--list").expect(0).out.splitlines()]
+    assert len(cases) > 10
+    for name, ranks, btls, setting, _ in cases:
+        if btls in ("", btl):
+            options = f"--mca {setting.replace('=', ' ')}" if setting else ""
+            result = opaline.run(TOLERANT, f"-n {ranks} --mca btl self,{btl}", options, program, name, seconds=60)
+            reports = [line for line in result.expect(0).err.splitlines() if "MPI_Abort was called" not in line]
+            # A failed check is a death too, so only those that were announced may be reported.
+            assert len(reports) == result.out.count("dying") and all(line.endswith(GOES_ON) for line in reports), \
+                f"{name}: {result}"
+
+
+def test_cases_in_shared_memory(opaline):
+    run_cases(opaline, "sm")
+
+
+def test_cases_over_tcp(opaline):
+    run_cases(opaline, "tcp")
+
+
+def test_the_example(opaline):
+    program = opaline.compile("examples/survive.c")
+    for options in "", "--check":
+        result = opaline.run(TOLERANT, "-n 4", options, program).expect(0)
+        assert result.out == PI and re.findall(r"rank (\d) .* signal 9 .*" + GOES_ON, result.err) == ["0", "2"], result
+    opaline.run("mpirun -n 4", program).expect(137, "rank 0")
+
+
+def test_the_exit_status(opaline):
+    program = opaline.compile("examples/survive.c")
+    script = opaline.write("script", f"#!/bin/sh\n{program} || exit 0\nexit 5\n", 0o755)
+    assert opaline.run(TOLERANT, "-n 4", script).expect(5).out == PI
+    opaline.run(TOLERANT, "-n 2 sh -c", ["exit 7"]).expect(7, "no rank has survived")
+    assert opaline.run(TOLERANT, "-n 2 true").expect(0).err == ""
+    opaline.run("mpirun --with-ft perhaps true").expect(1, "give ulfm or no")
+
+
+def test_openshmem_ends_at_a_death(opaline):
+    source = opaline.write("wait.c", """#include <shmem.h>
+        #include <signal.h>
+        int flag;
+        int main(void) { shmem_init(); if (shmem_my_pe()) raise(SIGKILL);
+                         shmem_int_wait_until(&flag, SHMEM_CMP_EQ, 1); }
+    """)
+    opaline.run(TOLERANT, "-n 2", opaline.compile(source, wrapper="oshcc")).expect(1, "OpenSHMEM cannot go on")
+
+
+def lose_a_host(opaline, run, launcher):
+    """Rank 1 kills its daemon, which takes rank 2 with it. The example then kills rank 0."""
+    script = opaline.write("script", f"""#!/bin/sh
+        [ $OMPI_COMM_WORLD_RANK != 1 ] || kill -KILL $PPID
+        exec {opaline.compile("examples/survive.c")}\n""", 0o755)
+    result = run(opaline, launcher, script).expect(0, "rank 1 (", "rank 2 (", "is gone: lost the host")
+    assert result.out == PI, result
+
+
+def test_a_lost_host_over_ssh(opaline):
+    lose_a_host(opaline, on_hosts, f"{TOLERANT} --host head:1,a:2,b:2 --mca plm_rsh_radix 1")
+
+
+def test_a_lost_host_under_slurm(opaline):
+    ranks = opaline.write("ranks", "".join(f"rank {rank}=n{node} slot=0\n" for rank, node in enumerate("12211")))
+    lose_a_host(opaline, under_slurm, f"salloc -Q -N2 -n8 {TOLERANT} --rankfile {ranks}")
+
+
+def test_fortran(opaline):
+    if opaline.info("bindings:use_mpi_f08") != "yes":
+        raise Skip("this build has no Fortran bindings")
+    for form in 1, 2, 3:
+        program = opaline.compile("test/programs/fortran/survive.F90", flags=f"-DFORM={form}", wrapper="mpifort")
+        assert opaline.run(TOLERANT, "-n 3", program).expect(0).lines == [" -6  1  1  2 T"] * 2
+
+
+# Open MPI 4's headers lack what its version 5 declares.
+DECLARATIONS = """#include <mpi.h>
+#include <stdio.h>
+#ifndef MPIX_ERR_PROC_FAILED
+enum { MPIX_ERR_PROC_FAILED = 75, MPIX_ERR_REVOKED = 77 };
+__attribute__((weak)) int MPIX_Comm_agree(MPI_Comm, int *), MPIX_Comm_revoke(MPI_Comm),
+    MPIX_Comm_shrink(MPI_Comm, MPI_Comm *);
+#endif
+int main(void) {
+    int rank, flag = 1, size;
+    MPI_Comm shrunk;
+    MPI_Init(NULL, NULL);
+    MPI_Comm_set_errhandler(MPI_COMM_WORLD, MPI_ERRORS_RETURN);
+    MPI_Comm_rank(MPI_COMM_WORLD, &rank);
+    if (rank == 1) return 1;
+    int failed = MPIX_Comm_agree(MPI_COMM_WORLD, &flag) == MPIX_ERR_PROC_FAILED;
+    MPIX_Comm_revoke(MPI_COMM_WORLD);
+    int revoked = MPI_Barrier(MPI_COMM_WORLD) == MPIX_ERR_REVOKED;
+    MPIX_Comm_shrink(MPI_COMM_WORLD, &shrunk);
+    MPI_Comm_size(shrunk, &size);
+    printf("%d %d %d\\n", failed, revoked, size);
+    return MPI_Comm_free(&shrunk) || MPI_Finalize();
+}
+"""
+
+
+def test_the_adapters(opaline):
+    for abi in other_mpis.SONAMES:
+        program = other_mpis.build(opaline, abi, opaline.write("foreign.c", DECLARATIONS))
+        assert opaline.run(TOLERANT, "-n 3", program).expect(0).lines == ["1 1 2"] * 2
