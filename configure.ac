@@ -11,7 +11,11 @@ AC_PROG_CC
 AC_PROG_LN_S
 AC_CHECK_PROGS([CXX], [g++ clang++ c++], [c++])
 AM_PROG_AR
+LT_PREREQ([2.4.6])
 LT_INIT([disable-static])
+dnl Libtool runs for every file, and takes half the time in dash that it takes in bash.
+AC_PATH_PROG([OPAL_LIBTOOL_SHELL], [dash], ['$(SHELL)'])
+LIBTOOL='$(OPAL_LIBTOOL_SHELL) $(top_builddir)/libtool'
 AC_PATH_PROG([PYTHON], [python3])
 AS_IF([test -z "$PYTHON"], [AC_MSG_ERROR([python3 was not found. Install the package python3.])])
 
@@ -30,6 +34,8 @@ OPAL_DEPENDENCY([LIBEVENT], [libevent_core >= 2.1 libevent_pthreads], [libevent]
 AC_SEARCH_LIBS([pthread_create], [pthread])
 AC_SEARCH_LIBS([dlopen], [dl])
 AC_SEARCH_LIBS([shm_open], [rt])
+dnl Where GNU libiconv's header comes first, as in conda and Spack, it renames the C library's functions.
+AC_CHECK_DECL([_LIBICONV_VERSION], [AC_SEARCH_LIBS([libiconv_open], [iconv])], [], [#include <iconv.h>])
 
 OPAL_CFLAGS="-std=gnu11 -Wall -Wextra"
 AS_IF([test "$enable_werror" = yes], [OPAL_CFLAGS="$OPAL_CFLAGS -Werror"])

@@ -3,10 +3,14 @@
 set -eu
 home=$PREFIX/opt/opaline
 ./autogen.sh
+eval "set -- $OPALINE_CONFIGURE"
 # The wrappers run the compilers by these plain names, so a user may have the system's or conda-forge's.
-# shellcheck disable=SC2086
-./configure --prefix="$home" CC=gcc CXX=g++ FC=gfortran PKG_CONFIG_LIBDIR="$PREFIX/lib/pkgconfig" \
-    CPPFLAGS="-isystem $PREFIX/include" LDFLAGS="-L$PREFIX/lib -Wl,-rpath,$PREFIX/lib" $OPALINE_CONFIGURE
+# hwloc's pkg-config file would ask for libxml2's, which nothing here needs.
+./configure --prefix="$home" --disable-dependency-tracking CC=gcc CXX=g++ FC=gfortran \
+    PYTHON="$BUILD_PREFIX/bin/python3" PKG_CONFIG_LIBDIR="$PREFIX/lib/pkgconfig" \
+    CPPFLAGS="-isystem $PREFIX/include" LDFLAGS="-L$PREFIX/lib -Wl,-rpath,$PREFIX/lib" \
+    PMIX_CFLAGS="-I${OPALINE_PMIX_HEADERS:-$PREFIX/include}" PMIX_LIBS=-lpmix \
+    HWLOC_CFLAGS="-I$PREFIX/include" HWLOC_LIBS=-lhwloc "$@"
 make -s -j"$CPU_COUNT"
 make -s install
 find "$home" \( -name '*.la' -o -name installed-pages.txt \) -delete

@@ -12,6 +12,7 @@ build:
     file: install.sh
     env:
       OPALINE_CONFIGURE: ${{ env.get("OPALINE_CONFIGURE", default="") }}
+      OPALINE_PMIX_HEADERS: ${{ env.get("OPALINE_PMIX_HEADERS", default="") }}
   # Opaline finds its prefix by itself, and the length of the one that it was built for is compiled in.
   prefix_detection:
     ignore_binary_files: true
@@ -31,8 +32,11 @@ requirements:
       else: sysroot_linux-aarch64 2.34.*
   host:
     - libpmix ${{ env.get("OPALINE_PMIX", default=">=4.2") }}
+    - if: not env.exists("OPALINE_PMIX_HEADERS")
+      then: libpmix-devel
     - libhwloc
     - libevent
+    - libiconv
     - rdma-core
     - elfutils
   run:
