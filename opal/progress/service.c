@@ -1,12 +1,12 @@
 #include "opal/progress/service.h"
 
 #include "opal/util/report.h"
+#include "opal/util/threads.h"
 
 #include <errno.h>
 #include <event2/event.h>
 #include <event2/thread.h>
 #include <pthread.h>
-#include <signal.h>
 
 typedef struct {
     void (*function)(void *);
@@ -26,15 +26,8 @@ static void start(void)
     evthread_use_pthreads();
     if (!(loop = event_base_new()))
         opal_fatal("cannot create an event loop: %s; raise ulimit -n", strerror(errno));
-    sigset_t all, before;
-    pthread_t thread;
-    sigfillset(&all);
-    pthread_sigmask(SIG_SETMASK, &all, &before);
-    int error = pthread_create(&thread, NULL, serve, NULL);
-    pthread_sigmask(SIG_SETMASK, &before, NULL);
-    if (error)
-        opal_fatal("cannot start a thread: %s; raise ulimit -u or ulimit -v", strerror(error));
-    pthread_detach(thread);
+    if (opal_thread_start(serve, NULL) != OPAL_SUCCESS)
+        opal_fatal("%s", opal_last_error());
 }
 
 struct event_base *opal_service_loop(void)

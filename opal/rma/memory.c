@@ -13,7 +13,6 @@
 #include <pthread.h>
 #include <search.h>
 #include <sys/mman.h>
-#include <sys/resource.h>
 #include <unistd.h>
 
 enum {
@@ -85,11 +84,6 @@ static mapping_t *holder_of(opal_link_t *list, const void *address, size_t size)
 
 static mapping_t *new_segment(size_t size)
 {
-    struct rlimit limit; /* a file that passes it raises a signal */
-    if (getrlimit(RLIMIT_FSIZE, &limit) == 0 && limit.rlim_cur < size + 2 * OPAL_SEGMENT_GRAIN) {
-        opal_record_error("cannot make %zu bytes of shared memory; raise ulimit -f", size);
-        return NULL;
-    }
     opal_ticket_t ticket;
     if (opal_segment_create(size, &ticket) != OPAL_SUCCESS)
         return NULL;

@@ -14,12 +14,14 @@
 #include <signal.h>
 #include <stdio.h>
 #include <sys/mman.h>
+#include <sys/resource.h>
 #include <sys/socket.h>
 #include <sys/stat.h>
+#include <sys/statvfs.h>
 #include <sys/un.h>
 #include <unistd.h>
 
-enum { ANSWER_SECONDS = 60, ASK_AGAIN_MS = 200 };
+enum { ANSWER_SECONDS = 60, ASK_AGAIN_MS = 200, PLENTY_BYTES = 1 << 30 };
 
 static bool through_proc;
 
@@ -137,33 +139,62 @@ static int open_through_proc(const opal_ticket_t *ticket)
     return fd;
 }
 
-static int create_nameless_file(uint64_t random)
+/* Touching a page that a full file system cannot give is a crash. So unless there is plenty, the room is taken now. */
+static int with_room(int fd, size_t size)
+{
+    struct statvfs room;
+    bool plenty =
+        fd >= 0 && fstatvfs(fd, &room) == 0 && (uint64_t)room.f_bavail * room.f_frsize >= OPAL_MAX(size, PLENTY_BYTES);
+    int error = fd < 0 || plenty ? 0 : posix_fallocate(fd, 0, (off_t)size);
+    if (!error)
+        return fd;
+    close(fd);
+    errno = error;
+    return -1;
+}
+
+static int create_in(const char *directory, uint64_t random, size_t size)
+{
+    char *path = opal_format("%s/opaline-%016llx", directory, (unsigned long long)random);
+    int fd = *directory ? open(path, O_RDWR | O_CREAT | O_EXCL | O_CLOEXEC, 0600)
+                        : shm_open(path, O_RDWR | O_CREAT | O_EXCL, 0600);
+    if (fd >= 0)
+        (*directory ? unlink : shm_unlink)(path);
+    free(path);
+    return with_room(fd, size);
+}
+
+static int create_nameless_file(uint64_t random, size_t size)
 {
 #if OPAL_HAVE_MEMFD
     int memfd = memfd_create("opaline", MFD_CLOEXEC);
     if (memfd >= 0 || errno == EMFILE)
         return memfd;
 #endif
-    char name[32];
-    snprintf(name, sizeof name, "/opaline-%016llx", (unsigned long long)random);
-    int fd = shm_open(name, O_RDWR | O_CREAT | O_EXCL, 0600);
-    if (fd >= 0)
-        shm_unlink(name);
-    return fd;
+    int fd = create_in("", random, size);
+    if (fd < 0 && getenv("TMPDIR"))
+        fd = create_in(getenv("TMPDIR"), random, size);
+    return fd >= 0 ? fd : create_in("/tmp", random, size);
 }
 
 int opal_segment_prepare(size_t size, opal_ticket_t *ticket)
 {
     uint64_t random[2];
+    size_t file_size = OPAL_ROUND_UP(size, OPAL_SEGMENT_GRAIN) + sizeof ticket->cookie;
+    struct rlimit limit; /* a file that passes it raises a signal */
+    if (getrlimit(RLIMIT_FSIZE, &limit) == 0 && limit.rlim_cur < file_size)
+        return opal_fail("cannot make %zu bytes of shared memory; raise ulimit -f", size);
     opal_random(random, sizeof random);
     *ticket = (opal_ticket_t){.cookie = random[0],
                               .size = OPAL_ROUND_UP(size, OPAL_SEGMENT_GRAIN),
                               .pid = getpid(),
-                              .fd = create_nameless_file(random[1])};
+                              .fd = create_nameless_file(random[1], file_size)};
     if (ticket->fd < 0)
-        return opal_fail("cannot create shared memory: %s; check ulimit -n", strerror(errno));
+        return opal_fail("cannot make %zu bytes of shared memory: %s; %s", size, strerror(errno),
+                         errno == EMFILE ? "raise ulimit -n"
+                                         : "allow memfd_create, or make room in /dev/shm or TMPDIR");
     if (pwrite(ticket->fd, &ticket->cookie, sizeof ticket->cookie, (off_t)ticket->size) != sizeof ticket->cookie) {
-        opal_record_error("cannot make %zu bytes of shared memory: %s; check ulimit -f", size, strerror(errno));
+        opal_record_error("cannot make %zu bytes of shared memory: %s", size, strerror(errno));
         close(ticket->fd);
         return OPAL_ERROR;
     }

@@ -12,9 +12,10 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
-enum { STATUS_NOT_FOUND = 127 /* as from a shell */ };
+enum { LINGER_MS = 1000, LINGER_LOOK_MS = 10, STATUS_NOT_FOUND = 127 /* as from a shell */ };
 
 int (*orte_daemon_vet)(const orte_job_t *job);
+void (*orte_daemon_observe)(pid_t rank, int status);
 orte_daemon_config_t orte_daemon_config;
 
 static const mca_param_t params[] = {
@@ -37,6 +38,7 @@ static void signal_group(orte_child_t *child, int number)
 
 void orte_children_signal(orte_share_t *share, int number)
 {
+    share->killed |= number == SIGKILL;
     for (orte_child_t *child = share->children; child < share->children + share->child_count; child++) {
         signal_group(child, number);
         /* It may have left its group. A process that we adopted has none, and is our parent while it lives. */
@@ -52,16 +54,40 @@ static void use_force(void *job)
         orte_children_signal(share, SIGKILL);
 }
 
-void orte_children_doom(const orte_share_t *share)
+void orte_children_doom(orte_share_t *share)
 {
-    orte_children_signal((orte_share_t *)share, SIGCONT);
+    share->doomed = true;
+    orte_children_signal(share, SIGCONT);
     orte_later(orte_daemon_config.grace_seconds * 1000, use_force, (void *)(intptr_t)share->job->id);
 }
 
+/* What a rank has left behind may still be at work: a tee with its output, or behind a script, a handler of the signal.
+ */
+static bool lingers(orte_share_t *share)
+{
+    if (share->killed)
+        return false;
+    share->last_exit = share->last_exit ? share->last_exit : opal_now();
+    bool writing = orte_streams_finish(share, false);
+    if (!share->doomed)
+        return writing && opal_now() - share->last_exit < LINGER_MS * OPAL_MILLISECOND;
+    orte_children_signal(share, 0);
+    for (int i = 0; i < share->child_count; i++)
+        if (share->children[i].group)
+            return true;
+    return false;
+}
+
+static void look_again(void *job);
+
 static void finish_if_done(orte_share_t *share)
 {
-    if (share->running)
+    if (share->running || share->done)
         return;
+    if (lingers(share)) {
+        orte_later(LINGER_LOOK_MS, look_again, (void *)(intptr_t)share->job->id);
+        return;
+    }
     for (orte_child_t *child = share->children; child < share->children + share->child_count; child++) {
         signal_group(child, SIGKILL);
         if (child->group)
@@ -69,9 +95,17 @@ static void finish_if_done(orte_share_t *share)
         child->group = 0;
     }
     orte_input_close(share);
-    orte_streams_close(share);
+    orte_streams_finish(share, true);
     share->done = true;
     ORTE_TELL(ORTE_NODE_DONE, ORTE_HEAD, share->job->id);
+}
+
+static void look_again(void *job)
+{
+    orte_share_t *share = orte_share((int)(intptr_t)job);
+    if (share)
+        finish_if_done(share);
+    orte_daemon_check_end();
 }
 
 static void report_exit(orte_child_t *child, int status)
@@ -86,12 +120,15 @@ static void report_exit(orte_child_t *child, int status)
 static void reap(evutil_socket_t number OPAL_UNUSED, short what OPAL_UNUSED, void *unused OPAL_UNUSED)
 {
     int status;
-    for (pid_t pid; (pid = waitpid(-1, &status, WNOHANG)) > 0;) {
-        orte_agent_reaped(pid, status);
+    for (pid_t pid; (pid = waitpid(-1, &status, WNOHANG | WUNTRACED)) > 0;) {
+        if (!WIFSTOPPED(status))
+            orte_agent_reaped(pid, status);
         OPAL_LIST_FOREACH (link, &orte_shares) {
             orte_share_t *share = ORTE_SHARE(link);
             for (orte_child_t *child = share->children; child < share->children + share->child_count; child++) {
-                if (child->pid == pid)
+                if (child->pid == pid && orte_daemon_observe)
+                    orte_daemon_observe(pid, status);
+                if (child->pid == pid && !WIFSTOPPED(status))
                     report_exit(child, status);
                 if (!child->pid)
                     signal_group(child, 0);
@@ -161,7 +198,8 @@ static int start_all(orte_share_t *share)
         if (!app->path && orte_app_locate(app, job) != OPAL_SUCCESS)
             return STATUS_NOT_FOUND;
     }
-    if (!orte_topology() || orte_server_register(share) != OPAL_SUCCESS)
+    if (!orte_topology() || orte_server_register(share) != OPAL_SUCCESS ||
+        orte_surroundings_check(share) != OPAL_SUCCESS)
         return EXIT_FAILURE;
     int ranks = share->child_count;
     OPAL_LIST_FOREACH (link, &orte_shares)

@@ -14,11 +14,19 @@ typedef struct {
 } orte_daemon_config_t;
 OPAL_API extern orte_daemon_config_t orte_daemon_config;
 
+/* Call it first. Ranks get the limits that this process had before. */
+OPAL_API int orte_surroundings_prepare(bool has_no_rank_yet);
+
 /* Call it before any thread exists: leaves a process behind that ends the ranks if this one is killed. */
 OPAL_API int orte_guardian_start(void);
 
 /* After orte_tree_start. `finished` is called after ORTE_EXIT, once no process of this node or below it is left. */
 OPAL_API void orte_daemon_start(void (*finished)(void));
+
+/* If set, it learns of each stop and end of a rank here, as waitpid tells it. */
+OPAL_API extern void (*orte_daemon_observe)(pid_t rank, int status);
+/* Finds a descendant of a rank that the terminal has stopped. Returns its group, or 0, and gives the signal. */
+OPAL_API pid_t orte_find_stopped(int *number);
 
 /* If set, it is called before a job's ranks start here, and may refuse them. */
 OPAL_API extern int (*orte_daemon_vet)(const orte_job_t *job);

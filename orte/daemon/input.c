@@ -19,10 +19,9 @@ static char *piece;
 static size_t piece_length;
 static int still_writing;
 
-/* A terminal belongs to mpirun's process group and not the rank's, so it is always relayed. */
 bool orte_input_is_direct(const orte_job_t *job)
 {
-    return job->input_rank >= 0 && job->ranks[job->input_rank].node == ORTE_HEAD && !isatty(STDIN_FILENO);
+    return job->input_rank >= 0 && job->ranks[job->input_rank].node == ORTE_HEAD;
 }
 
 static void drop(reader_t *reader)

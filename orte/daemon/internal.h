@@ -23,6 +23,8 @@ typedef struct orte_share {
     orte_child_t *children; /* by local rank */
     int child_count, running;
     bool crowded, registered, done;
+    bool doomed, killed; /* a signal to end has been sent, and SIGKILL */
+    uint64_t last_exit;  /* its time, once no rank runs */
 } orte_share_t;
 
 /* daemon.c. Only the loop changes the list; PMIx's thread reads it under the lock. */
@@ -37,7 +39,7 @@ void orte_daemon_check_end(void);
 void orte_children_start(orte_share_t *share);
 void orte_children_signal(orte_share_t *share, int number);
 /* Kills the ranks after a moment. */
-void orte_children_doom(const orte_share_t *share);
+void orte_children_doom(orte_share_t *share);
 void orte_children_watch(void);
 
 /* server.c. The first job starts the server. */
@@ -64,14 +66,13 @@ char *orte_spawn_failure(const pmix_proc_t *proc);
 
 /* spawn.c. Gives the child the three descriptors and returns its process id, or -1. */
 pid_t orte_spawn(const orte_child_t *child, const int descriptors[3]);
-/* Raises this process's limit on descriptors; children get the old one. */
 void orte_spawn_prepare(void);
 extern opal_strings_t orte_inherited_environment;
 
 /* streams.c. Returns the writing end of a pipe for a rank's standard output or error, or -1. */
 int orte_stream_open(const orte_child_t *child, int sink);
-/* Takes what is left in the pipes, and closes them. */
-void orte_streams_close(const orte_share_t *share);
+/* Takes what is left in the pipes, and closes those that have ended, or all. Returns whether any is still open. */
+bool orte_streams_finish(const orte_share_t *share, bool all);
 void orte_on_output_taken(orte_message_t *message);
 
 /* input.c. A descriptor for a rank's standard input, for the caller to close; -1 on failure. */
@@ -85,6 +86,12 @@ void orte_on_start_daemon(orte_message_t *message);
 void orte_agent_reaped(pid_t pid, int status);
 /* Ends those whose daemons are not up, or all. Returns whether none is left. */
 bool orte_agents_dismiss(bool by_force);
+
+/* surroundings.c. Refuses ranks for which the descriptors would run out. */
+int orte_surroundings_check(const orte_share_t *share);
+int orte_surroundings_check_threads(void);
+/* For a child, between fork and exec. */
+void orte_surroundings_restore(void);
 
 /* guardian.c */
 extern char orte_guardian_mark[40];   /* for the ranks' environment, by which it finds their descendants */

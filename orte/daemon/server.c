@@ -2,13 +2,13 @@
 #include "orte/daemon/internal.h"
 
 #include "opal/util/report.h"
+#include "opal/util/threads.h"
 #include "orte/job/topology.h"
 #include "orte/runtime/protocol.h"
 
 #include <netinet/in.h>
 #include <netinet/tcp.h>
 #include <pmix.h>
-#include <signal.h>
 #include <unistd.h>
 
 /* A rank's own exit says more than its broken connection, and follows at once unless a script wraps the rank. */
@@ -173,14 +173,14 @@ static int start_server(void)
     setenv("PMIX_MCA_pmix_event_caching_window", "0", 0);
     int first_free = dup(STDERR_FILENO);
     close(first_free);
-    sigset_t all, before;
-    sigfillset(&all);
-    pthread_sigmask(SIG_SETMASK, &all, &before);
+    opal_thread_defaults_t saved;
+    opal_threads_begin(&saved);
     pmix_status_t status = PMIx_server_init(&module, info, OPAL_COUNT_OF(info));
-    pthread_sigmask(SIG_SETMASK, &before, NULL);
+    opal_threads_end(&saved);
     PMIX_INFO_DESTRUCT(&info[1]);
     if (status != PMIX_SUCCESS)
-        return opal_fail("cannot start the PMIx server (%s); it needs the loopback interface to be up",
+        return opal_fail("cannot start the PMIx server (%s); it needs the loopback interface to be up, and room for a "
+                         "thread under ulimit -u and ulimit -v",
                          PMIx_Error_string(status));
     guard_listener(first_free);
     PMIx_Register_event_handler(&lost, 1, NULL, 0, on_lost_connection, NULL, NULL);
@@ -190,7 +190,7 @@ static int start_server(void)
 int orte_server_register(orte_share_t *share)
 {
     static bool started;
-    if (!started && start_server() != OPAL_SUCCESS)
+    if (!started && (orte_surroundings_check_threads() != OPAL_SUCCESS || start_server() != OPAL_SUCCESS))
         return OPAL_ERROR;
     started = share->registered = true;
     pmix_data_array_t array;

@@ -10,20 +10,16 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <signal.h>
-#include <sys/resource.h>
 #include <sys/wait.h>
 #include <unistd.h>
 #if OPAL_HAVE_PRCTL
 #include <sys/prctl.h>
 #endif
 
-static struct rlimit inherited_descriptors;
 opal_strings_t orte_inherited_environment;
 
 void orte_spawn_prepare(void)
 {
-    getrlimit(RLIMIT_NOFILE, &inherited_descriptors);
-    setrlimit(RLIMIT_NOFILE, &(struct rlimit){inherited_descriptors.rlim_max, inherited_descriptors.rlim_max});
     /* If a rank of another job started us, its PMIx server is not our ranks'. */
     for (char **entry = environ; *entry; entry++)
         if ((strncmp(*entry, "PMIX_", 5) != 0 || !strncmp(*entry, "PMIX_MCA_", 9) ||
@@ -121,7 +117,8 @@ static int become(const orte_app_t *app, const int descriptors[3], char **enviro
 #endif
     for (int number = 1; number < NSIG; number++) {
         struct sigaction action;
-        bool ours = sigaction(number, NULL, &action) == 0 && (action.sa_handler != SIG_IGN || number == SIGPIPE);
+        bool ours = sigaction(number, NULL, &action) == 0 &&
+                    (action.sa_handler != SIG_IGN || number == SIGPIPE || number == SIGTTIN || number == SIGTTOU);
         if (ours && action.sa_handler != SIG_DFL)
             signal(number, SIG_DFL);
     }
@@ -130,7 +127,7 @@ static int become(const orte_app_t *app, const int descriptors[3], char **enviro
             return errno;
     if (app->directory && chdir(app->directory) != 0)
         return errno;
-    setrlimit(RLIMIT_NOFILE, &inherited_descriptors);
+    orte_surroundings_restore();
     sigset_t none;
     sigemptyset(&none);
     sigprocmask(SIG_SETMASK, &none, NULL);

@@ -87,7 +87,7 @@ void orte_strays_end(void)
         continue;
 }
 
-static int kill_if_marked(pid_t pid, FILE *environment, const void *mark)
+static bool is_marked(FILE *environment, const char *mark)
 {
     char *entry = NULL;
     size_t capacity = 0;
@@ -95,10 +95,48 @@ static int kill_if_marked(pid_t pid, FILE *environment, const void *mark)
     while (!marked && getdelim(&entry, &capacity, '\0', environment) > 0)
         marked = !strcmp(entry, mark);
     free(entry);
-    return marked && kill(pid, SIGKILL) == 0;
+    return marked;
+}
+
+static int kill_if_marked(pid_t pid, FILE *environment, const void *mark)
+{
+    return is_marked(environment, mark) && kill(pid, SIGKILL) == 0;
 }
 
 int orte_kill_marked(const char *entry)
 {
     return each_process("environ", kill_if_marked, entry);
+}
+
+static struct {
+    pid_t group;
+    int number;
+} stopped;
+
+/* The last field is the signal that stopped it, or 0 before Linux 5.17. */
+static int note_stopped(pid_t pid, FILE *stat, const void *unused OPAL_UNUSED)
+{
+    char line[2048];
+    line[fread(line, 1, sizeof line - 1, stat)] = '\0';
+    const char *name_end = strrchr(line, ')');
+    if (!name_end || strncmp(name_end, ") T ", 4) != 0 || getsid(pid) != getsid(0))
+        return 0;
+    int number = (int)strtol(strrchr(line, ' '), NULL, 10);
+    snprintf(line, sizeof line, "/proc/%d/environ", (int)pid);
+    FILE *environment = number == SIGSTOP ? NULL : fopen(line, "re");
+    if (environment && is_marked(environment, orte_guardian_mark)) {
+        stopped.group = getpgid(pid);
+        stopped.number = number ? number : SIGTTIN;
+    }
+    if (environment)
+        fclose(environment);
+    return 0;
+}
+
+pid_t orte_find_stopped(int *number)
+{
+    stopped.group = 0;
+    each_process("stat", note_stopped, NULL);
+    *number = stopped.number;
+    return OPAL_MAX(stopped.group, 0);
 }

@@ -7,16 +7,19 @@
 #include <fcntl.h>
 #include <sys/ioctl.h>
 #include <sys/stat.h>
+#include <termios.h>
 #include <unistd.h>
 
-enum { READ_BYTES = 64 << 10, WINDOW_BYTES = 512 << 10 };
+enum { READ_BYTES = 64 << 10, WINDOW_BYTES = 512 << 10, LATE_BYTES_MAX = 2 << 20 };
 
 typedef struct {
     opal_link_t link;
     struct event *event;
     const orte_child_t *child;
     int sink;
-    int file; /* for --output-filename, or -1 */
+    int file;          /* for --output-filename, or -1 */
+    size_t late_bytes; /* read after the ranks' end */
+    bool ended;
 } stream_t;
 
 static opal_link_t streams = {&streams, &streams};
@@ -71,6 +74,7 @@ static ssize_t read_some(stream_t *stream)
         record(stream, bytes, (size_t)got);
         send_bytes(stream, bytes, (size_t)got);
     }
+    stream->ended = got == 0 || (got < 0 && errno != EAGAIN && errno != EINTR);
     return got;
 }
 
@@ -85,8 +89,8 @@ static void on_readable(evutil_socket_t fd OPAL_UNUSED, short what OPAL_UNUSED, 
         paused = true;
         return;
     }
-    ssize_t got = read_some(stream);
-    if (got == 0 || (got < 0 && errno != EAGAIN && errno != EINTR))
+    read_some(stream);
+    if (stream->ended)
         end_of_file(stream);
 }
 
@@ -116,12 +120,33 @@ static int create_file(const orte_child_t *child, int sink)
     return fd;
 }
 
+/* A program that writes to a terminal does not hold its lines back. This one passes bytes on as they are. */
+static bool open_terminal(const orte_job_t *job, int ends[2])
+{
+    char name[64];
+    struct termios modes;
+    if ((ends[0] = posix_openpt(O_RDWR | O_NOCTTY | O_CLOEXEC)) < 0)
+        return false;
+    if (grantpt(ends[0]) || unlockpt(ends[0]) || ptsname_r(ends[0], name, sizeof name) || tcgetattr(ends[0], &modes) ||
+        (ends[1] = open(name, O_RDWR | O_NOCTTY | O_CLOEXEC)) < 0) {
+        close(ends[0]);
+        return false;
+    }
+    modes.c_oflag &= ~(tcflag_t)OPOST;
+    tcsetattr(ends[1], TCSANOW, &modes);
+    ioctl(ends[1], TIOCSWINSZ,
+          &(struct winsize){.ws_row = (unsigned short)job->terminal_rows,
+                            .ws_col = (unsigned short)job->terminal_columns});
+    return true;
+}
+
 int orte_stream_open(const orte_child_t *child, int sink)
 {
     int ends[2], file = -1;
     if (child->share->job->output_directory && (file = create_file(child, sink)) < 0)
         return -1;
-    if (pipe2(ends, O_CLOEXEC) != 0) {
+    bool terminal = sink == STDOUT_FILENO && child->share->job->to_terminal && open_terminal(child->share->job, ends);
+    if (!terminal && pipe2(ends, O_CLOEXEC) != 0) {
         opal_record_error("cannot open pipes for rank %d: %s; raise ulimit -n", child->rank, strerror(errno));
         if (file >= 0)
             close(file);
@@ -138,18 +163,23 @@ int orte_stream_open(const orte_child_t *child, int sink)
     return ends[1];
 }
 
-/* The ranks are gone, so what a pipe holds now is the last of theirs, whoever else still has it open. */
-void orte_streams_close(const orte_share_t *share)
+/* The ranks are gone, so the window no longer holds anyone back. A stray that writes for ever is cut off. */
+bool orte_streams_finish(const orte_share_t *share, bool all)
 {
+    bool open = false;
     OPAL_LIST_FOREACH (link, &streams) {
         stream_t *stream = OPAL_CONTAINER_OF(link, stream_t, link);
-        int left = 0;
-        if (stream->child->share == share && ioctl(event_get_fd(stream->event), FIONREAD, &left) == 0)
-            for (ssize_t got; left > 0 && (got = read_some(stream)) > 0;)
-                left -= (int)got;
+        for (ssize_t got = 1; stream->child->share == share && got > 0 && stream->late_bytes < LATE_BYTES_MAX;)
+            if ((got = read_some(stream)) > 0)
+                stream->late_bytes += (size_t)got;
     }
     /* Only now, so that no rank's unfinished last line runs into a whole one. */
-    OPAL_LIST_FOREACH_SAFE (link, &streams)
-        if (OPAL_CONTAINER_OF(link, stream_t, link)->child->share == share)
-            end_of_file(OPAL_CONTAINER_OF(link, stream_t, link));
+    OPAL_LIST_FOREACH_SAFE (link, &streams) {
+        stream_t *stream = OPAL_CONTAINER_OF(link, stream_t, link);
+        if (stream->child->share == share && (all || stream->ended))
+            end_of_file(stream);
+        else
+            open |= stream->child->share == share;
+    }
+    return open;
 }

@@ -6,7 +6,9 @@
 #include <stdio.h>
 
 /* The fields that travel. */
-#define JOB_NUMBERS(X) X(id) X(size) X(universe_size) X(input_rank) X(merge_errors) X(output_hidden) X(adopted)
+#define TERMINAL_NUMBERS(X) X(to_terminal) X(terminal_rows) X(terminal_columns)
+#define OUTPUT_NUMBERS(X) X(merge_errors) X(output_hidden) TERMINAL_NUMBERS(X)
+#define JOB_NUMBERS(X) X(id) X(size) X(universe_size) X(input_rank) X(adopted) OUTPUT_NUMBERS(X)
 #define JOB_STRINGS(X) X(search_last) X(prefix) X(output_directory)
 #define APP_STRINGS(X) X(origin) X(directory) X(search_first) X(host_list) X(hostfile)
 #define RANK_NUMBERS(X) X(app) X(node) X(local_rank)

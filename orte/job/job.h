@@ -45,6 +45,8 @@ typedef struct {
     char *output_directory;     /* NULL unless each rank's output also goes to files */
     int input_rank;             /* or an ORTE_INPUT_ value */
     bool merge_errors;          /* standard error goes where the output does */
+    bool to_terminal;           /* mpirun's output goes to one */
+    int terminal_rows, terminal_columns;
     bool output_hidden;         /* it goes to the files alone */
     bool adopted;               /* its one rank was running already, and started mpirun in order to spawn */
     orte_placement_t placement; /* in mpirun */

@@ -26,7 +26,13 @@ static hwloc_topology_t load(void)
 #if HWLOC_API_VERSION >= 0x20100 && defined(HWLOC_LINUX_SYS)
     hwloc_topology_set_components(topology, HWLOC_TOPOLOGY_COMPONENTS_FLAG_BLACKLIST, "x86");
 #endif
-    if (hwloc_topology_load(topology) != 0) {
+    bool hush = !getenv("HWLOC_HIDE_ERRORS"); /* it manages without /sys, but says so */
+    if (hush)
+        setenv("HWLOC_HIDE_ERRORS", "2", 1);
+    int rc = hwloc_topology_load(topology);
+    if (hush)
+        unsetenv("HWLOC_HIDE_ERRORS");
+    if (rc != 0) {
         hwloc_topology_destroy(topology);
         return NULL;
     }

@@ -18,6 +18,9 @@ bool orte_send_launcher(const char *key, const void *bytes, size_t length);
 void orte_on_tiding(const void *bytes, size_t length); /* on PMIx's thread */
 void orte_fence_of_survivors(void);
 
+/* claim.c. If another process is this rank already, clears the launcher's variables, which makes this a job of one. */
+void orte_claim_rank(void);
+
 /* singleton.c */
 extern atomic_bool orte_adopted; /* the launcher is one that this process started */
 int orte_need_launcher(void);

@@ -7,6 +7,7 @@
 #include "opal/util/report.h"
 #include "opal/util/system.h"
 #include "opal/util/text.h"
+#include "opal/util/threads.h"
 #include "orte/runtime/dynamic.h"
 #include "orte/runtime/internal.h"
 #include "orte/runtime/protocol.h"
@@ -32,6 +33,7 @@ static size_t own_card_length;
 static char card_key[32] = ORTE_KEY_CARD;
 static int yield_when_idle;
 static bool engaged;
+static bool has_called;     /* PMIx does not survive a second try after a failure */
 static pid_t connected_pid; /* a forked child must leave the connection alone */
 
 static const mca_param_t params[] = {
@@ -143,14 +145,14 @@ static void buffer_output_by_line(void)
 int orte_connect(void)
 {
     static pmix_status_t events[] = {PMIX_ERR_LOST_CONNECTION, ORTE_EVENT_QUESTION};
-    sigset_t all, before; /* PMIx's thread must not take the program's signals */
-    sigfillset(&all);
-    pthread_sigmask(SIG_SETMASK, &all, &before);
+    opal_thread_defaults_t saved;
+    opal_threads_begin(&saved);
     pmix_status_t status = PMIx_Init(&orte_pmix_self, NULL, 0);
-    pthread_sigmask(SIG_SETMASK, &before, NULL);
+    opal_threads_end(&saved);
+    has_called = true;
     if (status != PMIX_SUCCESS)
-        return opal_fail("cannot reach the launcher's PMIx server (%s); a program that a rank starts must not inherit "
-                         "the PMIX_ variables",
+        return opal_fail("cannot reach the launcher's PMIx server (%s); check that its job still runs, that this "
+                         "process is in its network, and ulimit -u, -v and -n",
                          PMIx_Error_string(status));
     orte_connected = true;
     connected_pid = getpid();
@@ -215,6 +217,7 @@ static int publish_card(const void *card, size_t length)
 
 static int start(const mca_layer_t *const layers[])
 {
+    orte_claim_rank();
     /* Our launcher has given any advice on the settings; under another, rank 0 does. */
     bool advise = !getenv(ORTE_ENV_LAUNCHER) && number_from_environment("PMIX_RANK", 0) == 0;
     if (mca_start(layers, advise) != OPAL_SUCCESS || opal_start() != OPAL_SUCCESS)
@@ -318,10 +321,11 @@ void orte_abort(int status, const char *message)
 {
     fflush(stdout);
     fflush(stderr);
+    orte_claim_rank();
     bool ours = getenv(ORTE_ENV_LAUNCHER) != NULL;
     if (orte_adopted) /* its launcher would end it by a signal, and the status would be lost */
         orte_connected = false;
-    if (!orte_connected && ours && getenv("PMIX_NAMESPACE"))
+    if (!orte_connected && (!has_called || connected_pid) && ours && getenv("PMIX_NAMESPACE"))
         orte_connected = PMIx_Init(&orte_pmix_self, NULL, 0) == PMIX_SUCCESS;
     if (!orte_connected)
         opal_notice("%s", message);

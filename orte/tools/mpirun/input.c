@@ -1,4 +1,5 @@
-/* Relays the standard input to the ranks that get it. A terminal is read only while we are in the foreground. */
+/* Relays the standard input to ranks that cannot have it directly. A terminal is read only while we are in the
+ * foreground. */
 #include "orte/tools/mpirun/mpirun.h"
 
 #include <errno.h>

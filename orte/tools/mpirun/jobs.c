@@ -215,6 +215,7 @@ static void inherit(orte_job_t *job)
     job->output_directory = copy_of(first_job->output_directory);
     job->output_hidden = first_job->output_hidden;
     job->merge_errors = first_job->merge_errors;
+    mpirun_terminal_describe(job);
     job->input_rank = ORTE_INPUT_NONE;
     const orte_placement_t *wishes = &first_job->placement;
     job->placement = (orte_placement_t){.oversubscribe = wishes->oversubscribe || wishes->wraps,

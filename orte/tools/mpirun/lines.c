@@ -1,8 +1,9 @@
 /*
  * Passes the ranks' output on in whole lines.
  *
- * An unfinished line, such as a prompt, is shown once its rank has been quiet for a moment. That rank then has the
- * floor: the others' lines wait until it ends its line, though not for ever.
+ * An unfinished line is shown once its rank has been quiet for a moment, as after a prompt, or has kept at it for a
+ * while, as with a progress bar. That rank then has the floor: the others' lines wait until it ends its line, though
+ * not for ever. No clock runs while the reader is behind.
  */
 #include "orte/tools/mpirun/mpirun.h"
 
@@ -11,7 +12,8 @@
 #include <stdio.h>
 #include <unistd.h>
 
-enum { LINE_BYTES_MAX = 1 << 20, RECEIPT_BYTES = 64 << 10, QUIET_MS = 100, FLOOR_MS = 2000 };
+enum { LINE_BYTES_MAX = 1 << 20, WAITING_BYTES_MAX = 64 << 20, RECEIPT_BYTES = 64 << 10 };
+enum { QUIET_MS = 100, BUSY_MS = 500, FLOOR_MS = 2000 };
 
 typedef struct mpirun_stream {
     opal_link_t link; /* among the waiting, while it holds bytes */
@@ -19,7 +21,7 @@ typedef struct mpirun_stream {
     char *held;
     size_t length;
     size_t lines; /* of the held bytes, those that are whole lines */
-    uint64_t last_read;
+    uint64_t last_read, line_begun;
     bool in_line; /* a part of its line is out */
     bool ended;   /* it is freed once it is empty */
 } stream_t;
@@ -27,14 +29,20 @@ typedef struct mpirun_stream {
 static opal_link_t waiting = {&waiting, &waiting};
 static size_t waiting_bytes;
 static bool timer_set;
-static struct {
+typedef struct {
     const stream_t *holder;
     uint64_t since;
-} floors[STDERR_FILENO + 1];
+} floor_t;
+static floor_t floors[STDERR_FILENO + 1];
 
 static int *owed, owed_count; /* by node: bytes for which it has no receipt */
 static bool withheld;
-static uint64_t resumed_at;
+static uint64_t resumed_at, congested_at;
+
+static floor_t *floor_of(const stream_t *stream)
+{
+    return &floors[mpirun_output_is_joint() ? STDOUT_FILENO : stream->sink];
+}
 
 static bool is_tagged(void)
 {
@@ -78,9 +86,9 @@ static void emit(stream_t *stream, size_t length)
     else
         mpirun_output_write(stream->sink, stream->held, length);
     stream->in_line = stream->held[length - 1] != '\n' && !stream->ended;
-    if (stream->in_line && floors[stream->sink].holder != stream)
-        floors[stream->sink].since = opal_now();
-    floors[stream->sink].holder = stream->in_line ? stream : NULL;
+    if (stream->in_line && floor_of(stream)->holder != stream)
+        floor_of(stream)->since = opal_now();
+    floor_of(stream)->holder = stream->in_line ? stream : NULL;
     stream->length -= length;
     waiting_bytes -= length;
     stream->lines = 0;
@@ -89,17 +97,33 @@ static void emit(stream_t *stream, size_t length)
 
 static void on_timer(void *unused);
 
-/* Emits what may go now. A rank that we hold back is not quiet. */
+static bool is_older(uint64_t time, int milliseconds)
+{
+    return opal_now() - time >= (uint64_t)milliseconds * OPAL_MILLISECOND;
+}
+
+static bool is_stale(const floor_t *floor)
+{
+    return !floor->holder || is_older(OPAL_MAX(floor->since, congested_at), FLOOR_MS);
+}
+
+/* A rank that we hold back is neither quiet nor busy. */
+static bool shows_unfinished(const stream_t *stream)
+{
+    if (stream->ended || stream->length - stream->lines >= LINE_BYTES_MAX || (stream->in_line && !stream->lines))
+        return true;
+    return !withheld && (is_older(OPAL_MAX(stream->last_read, resumed_at), QUIET_MS) ||
+                         is_older(OPAL_MAX(stream->line_begun, resumed_at), BUSY_MS));
+}
+
+/* Emits what may go now. A rank's own errors do not wait for its output, nor the reverse. */
 static void attend(stream_t *stream)
 {
-    uint64_t now = opal_now();
-    const stream_t *holder = floors[stream->sink].holder;
-    bool quiet = !withheld && now - OPAL_MAX(stream->last_read, resumed_at) >= QUIET_MS * OPAL_MILLISECOND;
-    if (!holder || holder == stream || now - floors[stream->sink].since >= FLOOR_MS * OPAL_MILLISECOND)
-        emit(stream, stream->ended || quiet || stream->length - stream->lines >= LINE_BYTES_MAX ? stream->length
-                                                                                                : stream->lines);
-    if (stream->ended && floors[stream->sink].holder == stream) {
-        floors[stream->sink].holder = NULL;
+    const stream_t *holder = floor_of(stream)->holder;
+    if (is_stale(floor_of(stream)) || (holder->job == stream->job && holder->rank == stream->rank))
+        emit(stream, shows_unfinished(stream) ? stream->length : stream->lines);
+    if (stream->ended && floor_of(stream)->holder == stream) {
+        floor_of(stream)->holder = NULL;
         if (is_tagged())
             mpirun_output_write(stream->sink, "\n", 1);
     }
@@ -121,9 +145,12 @@ static void attend(stream_t *stream)
 static bool has_room(void)
 {
     bool floor_taken = floors[STDOUT_FILENO].holder || floors[STDERR_FILENO].holder;
-    uint64_t since = OPAL_MAX(floors[STDOUT_FILENO].since, floors[STDERR_FILENO].since);
-    return !mpirun_output_congested() &&
-           !(floor_taken && waiting_bytes > 64 * OPAL_MIB && opal_now() - since < FLOOR_MS * OPAL_MILLISECOND);
+    if (mpirun_output_congested()) {
+        congested_at = opal_now();
+        return false;
+    }
+    return !floor_taken || waiting_bytes <= WAITING_BYTES_MAX ||
+           (is_stale(&floors[STDOUT_FILENO]) && is_stale(&floors[STDERR_FILENO]));
 }
 
 static void give_receipt(int node)
@@ -136,6 +163,7 @@ static void give_receipt(int node)
 
 void mpirun_lines_resume(void)
 {
+    has_room(); /* which notes a congestion */
     OPAL_LIST_FOREACH_SAFE (link, &waiting)
         attend(OPAL_CONTAINER_OF(link, stream_t, link));
     if (!withheld || !has_room())
@@ -170,16 +198,18 @@ static void acknowledge(int node, size_t length)
 static void feed(stream_t **place, const char *bytes, size_t length)
 {
     stream_t *stream = *place;
-    int sink = stream->sink;
-    bool had_floor = floors[sink].holder == stream;
+    const floor_t *floor = floor_of(stream);
+    bool had_floor = floor->holder == stream;
     if (length) {
         const char *newline = memrchr(bytes, '\n', length);
+        stream->last_read = opal_now();
+        if (newline || stream->length == stream->lines)
+            stream->line_begun = stream->last_read;
         stream->lines = newline ? stream->length + (size_t)(newline + 1 - bytes) : stream->lines;
         stream->held = opal_realloc(stream->held, stream->length + length, 1);
         memcpy(stream->held + stream->length, bytes, length);
         stream->length += length;
         waiting_bytes += length;
-        stream->last_read = opal_now();
     } else {
         stream->ended = true;
         *place = NULL;
@@ -187,7 +217,7 @@ static void feed(stream_t **place, const char *bytes, size_t length)
     if (opal_list_empty(&stream->link))
         opal_list_append(&waiting, &stream->link);
     attend(stream);
-    if (had_floor && !floors[sink].holder)
+    if (had_floor && !floor->holder)
         mpirun_lines_resume();
 }
 

@@ -70,10 +70,12 @@ int main(int argc, char **argv)
     if (mpirun_parse(argc, argv, job) != OPAL_SUCCESS || mca_start(mca_every_layer, !job->adopted) != OPAL_SUCCESS ||
         export_environment(job) != OPAL_SUCCESS || report_pid(mpirun_options.pid_file) != OPAL_SUCCESS ||
         orte_rmaps_defaults(&job->placement) != OPAL_SUCCESS || orte_ras_allocate(job) != OPAL_SUCCESS ||
-        !orte_topology() || orte_guardian_start() != OPAL_SUCCESS || orte_tree_start() != OPAL_SUCCESS) {
+        orte_surroundings_prepare(!job->adopted) != OPAL_SUCCESS || !orte_topology() ||
+        orte_guardian_start() != OPAL_SUCCESS || orte_tree_start() != OPAL_SUCCESS) {
         fprintf(stderr, "mpirun: %s\n", opal_last_error());
         _exit(EXIT_FAILURE);
     }
+    mpirun_terminal_describe(job);
     /* PMIx's threads are still running, and its server has no file to clear away. */
     _exit(mpirun_supervise(job));
 }

@@ -80,16 +80,35 @@ void mpirun_display(const orte_job_t *job);
 /* input.c */
 void mpirun_input_start(const orte_job_t *job);
 
+/* terminal.c */
+void mpirun_terminal_start(void);
+/* Tells a job whether its output goes to a terminal, and of what size. */
+void mpirun_terminal_describe(orte_job_t *job);
+/* Whether we are in the foreground, or a rank is in our place. */
+bool mpirun_terminal_is_ours(void);
+void mpirun_terminal_take_back(void);
+void mpirun_terminal_continued(void);
+/* For a writing thread: stops the job for as long as the terminal takes no output from the background. */
+void mpirun_terminal_await_turn(int fd);
+/* Stops the ranks and then this process, as that signal would. Returns once continued. */
+void mpirun_suspend(int number, bool with_pipeline);
+
 /* lines.c */
 void mpirun_lines_start(void);
 void mpirun_lines_close(mpirun_job_t *run);
 void mpirun_lines_flush(void);
 void mpirun_lines_resume(void);
 
-/* output.c. Queues bytes for this process's standard output or error. Never blocks. */
+/* output.c */
+void mpirun_output_start(void);
+/* Queues bytes for this process's standard output or error. Never blocks. */
 void mpirun_output_write(int fd, const void *bytes, size_t length);
 /* Once it has said yes, it calls mpirun_lines_resume when there is room again. */
 bool mpirun_output_congested(void);
+/* Whether output and errors go to the same place, where their order and their lines must be kept. */
+bool mpirun_output_is_joint(void);
+/* The bytes that are yet to be written. */
+size_t mpirun_output_backlog(void);
 /* Calls `done` on the loop once everything queued is written. */
 void mpirun_output_drain(void (*done)(void));
 

@@ -2,19 +2,30 @@
 #include "orte/tools/mpirun/tools.h"
 
 #include "opal/util/report.h"
+#include "opal/util/system.h"
 #include "orte/daemon/daemon.h"
 
 #include <errno.h>
+#include <poll.h>
 #include <signal.h>
 #include <stdarg.h>
 #include <stdio.h>
 #include <unistd.h>
 
 enum { STATUS_TIMEOUT = 110, STATUS_SIGNAL = 128 };
-enum { SILENT_HOST_MS = 5000, STALLED_READER_MS = 1000 }; /* waits, once the user has asked for an end */
+enum {
+    SILENT_HOST_MS = 5000,
+    STALLED_READER_MS = 1000,
+    SLOW_READER_LOOKS = 10
+};                      /* once the user has asked for an end */
+enum { ECHO_MS = 200 }; /* `timeout` and schedulers send a signal twice */
 
 static struct {
-    bool failed, ending, finished, interrupted;
+    bool failed, ending, finished;
+    uint64_t interrupted; /* its time, or 0 */
+    bool by_keyboard;
+    size_t backlog;
+    int looks;
     int status;
     char message[2 * OPAL_MESSAGE_MAX];
 } run;
@@ -64,19 +75,33 @@ static void leave_loop(void)
     event_base_loopbreak(orte_tree.loop);
 }
 
-static void give_up(void *unused OPAL_UNUSED)
+static void give_up_on_hosts(void *unused OPAL_UNUSED)
 {
-    if (run.finished)
-        leave_loop();
-    else
+    if (!run.finished)
         orte_send(orte_message(ORTE_EXIT, ORTE_EVERY_NODE));
+}
+
+static void look_at_reader(void *unused OPAL_UNUSED)
+{
+    size_t backlog = mpirun_output_backlog();
+    if (backlog < run.backlog && ++run.looks < SLOW_READER_LOOKS) {
+        run.backlog = backlog;
+        orte_later(STALLED_READER_MS, look_at_reader, NULL);
+        return;
+    }
+    if (!mpirun_output_is_joint() && poll(&(struct pollfd){.fd = STDERR_FILENO, .events = POLLOUT}, 1, 0) > 0)
+        dprintf(STDERR_FILENO, "mpirun: dropped up to %zu bytes of output, which their reader did not take\n", backlog);
+    leave_loop();
 }
 
 /* Output is worth any wait, unless the user has asked for an end. */
 static void limit_the_wait(void)
 {
-    if (run.interrupted)
-        orte_later(run.finished ? STALLED_READER_MS : SILENT_HOST_MS, give_up, NULL);
+    run.backlog = mpirun_output_backlog();
+    if (run.interrupted && run.finished)
+        orte_later(STALLED_READER_MS, look_at_reader, NULL);
+    else if (run.interrupted)
+        orte_later(SILENT_HOST_MS + 1000 * orte_daemon_config.grace_seconds, give_up_on_hosts, NULL);
 }
 
 static void on_finished(void)
@@ -107,17 +132,18 @@ static void on_timeout(evutil_socket_t fd OPAL_UNUSED, short what OPAL_UNUSED, v
 static void on_signal(evutil_socket_t number, short what OPAL_UNUSED, void *unused OPAL_UNUSED)
 {
     if (number == SIGUSR1 || number == SIGUSR2 || number == SIGCONT) {
+        mpirun_terminal_continued();
         ORTE_TELL(ORTE_SIGNAL, ORTE_EVERY_NODE, 0, number, false);
     } else if (number == SIGQUIT) {
         mpirun_hang_report(NULL);
     } else if (number == SIGTSTP) {
-        ORTE_TELL(ORTE_SIGNAL, ORTE_EVERY_NODE, 0, SIGSTOP, false);
-        orte_tree_fall_silent();
-        raise(SIGSTOP);
-    } else {
-        if (run.interrupted)
-            ORTE_TELL(ORTE_SIGNAL, ORTE_EVERY_NODE, 0, SIGKILL, false);
-        run.interrupted = true;
+        mpirun_suspend(SIGTSTP, false);
+    } else if (run.interrupted && opal_now() - run.interrupted >= ECHO_MS * OPAL_MILLISECOND) {
+        ORTE_TELL(ORTE_SIGNAL, ORTE_EVERY_NODE, 0, SIGKILL, false);
+        run.looks = SLOW_READER_LOOKS;
+    } else if (!run.interrupted) {
+        run.interrupted = opal_now();
+        run.by_keyboard = number == SIGINT && mpirun_terminal_is_ours();
         mpirun_fail(STATUS_SIGNAL + number, number, "ended the job on signal %d (%s)", number, strsignal(number));
         limit_the_wait();
     }
@@ -137,6 +163,8 @@ static void catch_signals(void)
 int mpirun_supervise(orte_job_t *job)
 {
     catch_signals();
+    mpirun_terminal_start();
+    mpirun_output_start();
     if (mpirun_options.timeout)
         event_base_once(orte_tree.loop, -1, EV_TIMEOUT, on_timeout, NULL,
                         &(struct timeval){.tv_sec = mpirun_options.timeout});
@@ -148,5 +176,10 @@ int mpirun_supervise(orte_job_t *job)
     mpirun_jobs_start(job);
     mpirun_tools_start(job);
     event_base_loop(orte_tree.loop, EVLOOP_NO_EXIT_ON_EMPTY);
+    mpirun_terminal_take_back();
+    if (run.by_keyboard) { /* a shell leaves its loop or script only for a program that Ctrl-C has killed */
+        signal(SIGINT, SIG_DFL);
+        raise(SIGINT);
+    }
     return run.status;
 }

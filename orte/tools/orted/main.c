@@ -76,8 +76,8 @@ int main(int argc, char **argv)
              "\nmpirun starts this on each other host. It is not for running by hand.");
         return argc == 2 && opal_word_index("--help,-h,--version,-V", argv[1]) >= 0 ? EXIT_SUCCESS : EXIT_FAILURE;
     }
-    if (!orte_topology() || orte_guardian_start() != OPAL_SUCCESS || orte_tree_start() != OPAL_SUCCESS ||
-        link_up(call_back) != OPAL_SUCCESS)
+    if (orte_surroundings_prepare(true) != OPAL_SUCCESS || !orte_topology() || orte_guardian_start() != OPAL_SUCCESS ||
+        orte_tree_start() != OPAL_SUCCESS || link_up(call_back) != OPAL_SUCCESS)
         return refuse();
     signal(SIGUSR1, ignore);
     signal(SIGUSR2, ignore);

@@ -1,0 +1,80 @@
+#include "opal/util/threads.h"
+
+#include "opal/util/report.h"
+
+#include <pthread.h>
+
+enum { USUAL_STACK_BYTES = 8 << 20, LARGE_STACK_BYTES = 64 << 20 };
+
+#if OPAL_HAVE_THREAD_DEFAULTS
+/* Sets the default if it is above `above`, and then returns the old one. */
+static size_t set_default_stack(size_t bytes, size_t above)
+{
+    pthread_attr_t defaults;
+    size_t old = 0;
+    if (pthread_getattr_default_np(&defaults) != 0)
+        return 0;
+    pthread_attr_getstacksize(&defaults, &old);
+    bool set = old > above && !pthread_attr_setstacksize(&defaults, bytes) && !pthread_setattr_default_np(&defaults);
+    pthread_attr_destroy(&defaults);
+    return set ? old : 0;
+}
+#else
+static size_t set_default_stack(size_t bytes OPAL_UNUSED, size_t above OPAL_UNUSED)
+{
+    return 0;
+}
+#endif
+
+void opal_threads_begin(opal_thread_defaults_t *saved)
+{
+    sigset_t all;
+    sigfillset(&all);
+    pthread_sigmask(SIG_SETMASK, &all, &saved->signals);
+    saved->stack_bytes = set_default_stack(USUAL_STACK_BYTES, LARGE_STACK_BYTES);
+}
+
+void opal_threads_end(const opal_thread_defaults_t *saved)
+{
+    if (saved->stack_bytes)
+        set_default_stack(saved->stack_bytes, 0);
+    pthread_sigmask(SIG_SETMASK, &saved->signals, NULL);
+}
+
+static int refuse(int error)
+{
+    return opal_fail("cannot start a thread: %s; raise ulimit -u or ulimit -v", strerror(error));
+}
+
+static void *do_nothing(void *unused)
+{
+    return unused;
+}
+
+int opal_threads_probe(void)
+{
+    opal_thread_defaults_t saved;
+    pthread_t threads[2];
+    size_t count = 0;
+    int error = 0;
+    opal_threads_begin(&saved);
+    while (count < OPAL_COUNT_OF(threads) && !(error = pthread_create(&threads[count], NULL, do_nothing, NULL)))
+        count++;
+    opal_threads_end(&saved);
+    while (count)
+        pthread_join(threads[--count], NULL);
+    return error ? refuse(error) : OPAL_SUCCESS;
+}
+
+int opal_thread_start(void *(*function)(void *), void *argument)
+{
+    opal_thread_defaults_t saved;
+    pthread_t thread;
+    opal_threads_begin(&saved);
+    int error = pthread_create(&thread, NULL, function, argument);
+    opal_threads_end(&saved);
+    if (error)
+        return refuse(error);
+    pthread_detach(thread);
+    return OPAL_SUCCESS;
+}

@@ -1,0 +1,27 @@
+/* Threads of our own, and of the libraries that we call. */
+#ifndef OPAL_UTIL_THREADS_H
+#define OPAL_UTIL_THREADS_H
+
+#include "opal/util/base.h"
+
+#include <signal.h>
+
+typedef struct {
+    sigset_t signals;
+    size_t stack_bytes; /* 0 if it was left alone */
+} opal_thread_defaults_t;
+
+/*
+ * Threads that are started between these two take none of the program's signals, and have a stack of the usual size
+ * even where ulimit -s asks for gigabytes.
+ */
+OPAL_API void opal_threads_begin(opal_thread_defaults_t *saved);
+OPAL_API void opal_threads_end(const opal_thread_defaults_t *saved);
+
+/* Whether two more can be started now. For libraries that would not notice a failure. */
+OPAL_API int opal_threads_probe(void);
+
+/* Starts a detached thread so. */
+OPAL_API int opal_thread_start(void *(*function)(void *), void *argument);
+
+#endif

@@ -1,0 +1,105 @@
+/* Makes the best of the limits and the network that the daemon was given. */
+#include "orte/daemon/internal.h"
+
+#include "opal/util/report.h"
+#include "opal/util/threads.h"
+
+#include <fcntl.h>
+#include <ifaddrs.h>
+#include <net/if.h>
+#include <sched.h>
+#include <signal.h>
+#include <sys/ioctl.h>
+#include <sys/resource.h>
+#include <sys/socket.h>
+#include <unistd.h>
+
+/* Descriptors: for the loops, the guardian and PMIx; and those that are open only while a rank starts. */
+enum { OWN_DESCRIPTORS = 16, PASSING_DESCRIPTORS = 5 };
+
+static struct rlimit inherited_descriptors;
+static bool inherited_file_size_signal;
+
+/* libevent and PMIx do not fail well, so this looks before they do. */
+static int need_descriptors(rlim_t wanted, const char *what)
+{
+    struct rlimit limit;
+    if (getrlimit(RLIMIT_NOFILE, &limit) != 0)
+        return OPAL_SUCCESS;
+    rlim_t unused = 0, fd = 0;
+    for (; fd < limit.rlim_cur && unused < wanted; fd++)
+        unused += fcntl((int)fd, F_GETFD) < 0;
+    return unused == wanted ? OPAL_SUCCESS
+                            : opal_fail("%s needs %llu descriptors, and the limit is %llu; raise ulimit -n", what,
+                                        (unsigned long long)(fd + wanted - unused), (unsigned long long)limit.rlim_cur);
+}
+
+int orte_surroundings_check(const orte_share_t *share)
+{
+    const orte_job_t *job = share->job;
+    int streams = (job->merge_errors ? 1 : 2) * (job->output_directory ? 2 : 1);
+    int each = 1 + streams + (job->input_rank == ORTE_INPUT_ALL);
+    char *what = opal_format("a launcher of %d ranks", share->child_count);
+    int rc = need_descriptors((rlim_t)share->child_count * (rlim_t)each + PASSING_DESCRIPTORS, what);
+    free(what);
+    return rc;
+}
+
+/* Asks or sets. */
+static bool loopback_flags(unsigned long request, struct ifreq *loopback)
+{
+    int fd = socket(AF_INET, SOCK_DGRAM | SOCK_CLOEXEC, 0);
+    bool done = fd >= 0 && ioctl(fd, request, loopback) == 0;
+    if (fd >= 0)
+        close(fd);
+    return done;
+}
+
+/* PMIx needs a loopback. Where no interface is up, a network of the job's own takes nothing away, and can have one. */
+static int provide_loopback(bool may_move)
+{
+    struct ifreq loopback = {.ifr_name = "lo"};
+    if (!loopback_flags(SIOCGIFFLAGS, &loopback) || loopback.ifr_flags & IFF_UP)
+        return OPAL_SUCCESS;
+    struct ifaddrs *interfaces = NULL;
+    bool any_up = getifaddrs(&interfaces) != 0;
+    for (const struct ifaddrs *interface = interfaces; interface; interface = interface->ifa_next)
+        any_up |= (interface->ifa_flags & IFF_UP) != 0;
+    if (interfaces)
+        freeifaddrs(interfaces);
+    if (any_up)
+        return OPAL_SUCCESS;
+    loopback.ifr_flags |= IFF_UP;
+#if OPAL_HAVE_PRCTL /* so this is Linux */
+    if (may_move && unshare(CLONE_NEWNET) == 0 && loopback_flags(SIOCSIFFLAGS, &loopback))
+        return OPAL_SUCCESS;
+#else
+    (void)may_move;
+#endif
+    return opal_fail("no network interface is up, and a job needs the loopback; run: ip link set lo up");
+}
+
+/* Without room for its listener's thread, PMIx says nothing, and ranks wait for ever. */
+int orte_surroundings_check_threads(void)
+{
+    struct rlimit addresses, data;
+    bool unlimited = !getrlimit(RLIMIT_AS, &addresses) && addresses.rlim_cur == RLIM_INFINITY &&
+                     !getrlimit(RLIMIT_DATA, &data) && data.rlim_cur == RLIM_INFINITY;
+    return unlimited ? OPAL_SUCCESS : opal_threads_probe(); /* a limit on processes stops the ranks too */
+}
+
+int orte_surroundings_prepare(bool has_no_rank_yet)
+{
+    getrlimit(RLIMIT_NOFILE, &inherited_descriptors);
+    setrlimit(RLIMIT_NOFILE, &(struct rlimit){inherited_descriptors.rlim_max, inherited_descriptors.rlim_max});
+    inherited_file_size_signal = signal(SIGXFSZ, SIG_IGN) != SIG_IGN;
+    return need_descriptors(OWN_DESCRIPTORS, "the launcher") == OPAL_SUCCESS ? provide_loopback(has_no_rank_yet)
+                                                                             : OPAL_ERROR;
+}
+
+void orte_surroundings_restore(void)
+{
+    setrlimit(RLIMIT_NOFILE, &inherited_descriptors);
+    if (inherited_file_size_signal)
+        signal(SIGXFSZ, SIG_DFL);
+}
