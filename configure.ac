@@ -22,6 +22,7 @@ AS_IF([test -z "$PYTHON"], [AC_MSG_ERROR([python3 was not found. Install the pac
 AC_ARG_ENABLE([mca-dso], [AS_HELP_STRING([--enable-mca-dso], [build every component as a plug-in])])
 AS_IF([test "$enable_mca_dso" = yes && test "$enable_static" = yes],
       [AC_MSG_ERROR([a static build has every component built in; drop --enable-mca-dso or --enable-static])])
+AC_ARG_ENABLE([linux-calls], [AS_HELP_STRING([--disable-linux-calls], [use the fallback of each call that only Linux has])])
 AC_ARG_ENABLE([werror], [AS_HELP_STRING([--enable-werror], [treat compiler warnings as errors])])
 AC_ARG_VAR([INSTALLCHECK_TESTS], [the tests that make installcheck runs, as for test/run (default: all)])
 
@@ -54,14 +55,17 @@ OPAL_FEATURE([X86_TARGETS], [AVX2 and AVX-512 as function targets],
      __attribute__((target("avx512f,avx512bw,avx512dq,avx512vl"))) int b(void) { return 2; }],
     [__builtin_cpu_init(); return __builtin_cpu_supports("avx512vl") ? b() : a();])
 OPAL_FEATURE([THREAD_POINTER], [__builtin_thread_pointer], [], [return !__builtin_thread_pointer();])
-OPAL_FEATURE([MEMBARRIER], [membarrier], [#include <linux/membarrier.h>
+OPAL_LINUX_FEATURE([LINUX], [Linux's flags for madvise, fcntl and sockets], [#include <linux/sockios.h>], [return SIOCOUTQ;])
+OPAL_LINUX_FEATURE([EPOLL], [epoll and timerfd], [#include <sys/epoll.h>
+#include <sys/timerfd.h>], [return epoll_create1(0) + timerfd_create(0, 0);])
+OPAL_LINUX_FEATURE([MEMBARRIER], [membarrier], [#include <linux/membarrier.h>
 #include <sys/syscall.h>
 #include <unistd.h>], [return syscall(SYS_membarrier, MEMBARRIER_CMD_GLOBAL_EXPEDITED, 0, 0);])
-OPAL_FEATURE([ABSTRACT_SOCKETS], [the abstract space of socket names], [#include <linux/un.h>], [return UNIX_PATH_MAX;])
-OPAL_FEATURE([MEMFD], [memfd_create], [#include <sys/mman.h>], [return memfd_create("", MFD_CLOEXEC);])
-OPAL_FEATURE([PROCESS_VM], [process_vm_readv], [#include <sys/prctl.h>
+OPAL_LINUX_FEATURE([ABSTRACT_SOCKETS], [the abstract space of socket names], [#include <linux/un.h>], [return UNIX_PATH_MAX;])
+OPAL_LINUX_FEATURE([MEMFD], [memfd_create], [#include <sys/mman.h>], [return memfd_create("", MFD_CLOEXEC);])
+OPAL_LINUX_FEATURE([PROCESS_VM], [process_vm_readv], [#include <sys/prctl.h>
 #include <sys/uio.h>], [return process_vm_readv(PR_SET_PTRACER, 0, 0, 0, 0, 0);])
-OPAL_FEATURE([PRCTL], [prctl], [#include <sys/prctl.h>], [return prctl(PR_SET_CHILD_SUBREAPER, 1);])
+OPAL_LINUX_FEATURE([PRCTL], [prctl], [#include <sys/prctl.h>], [return prctl(PR_SET_CHILD_SUBREAPER, 1);])
 OPAL_FLAG([OPAL_HAVE_SHARED_LIBRARIES], [test "$enable_shared" = yes], [Whether shared libraries are built.])
 AM_CONDITIONAL([BUILD_SHARED], [test "$enable_shared" = yes])
 AM_CONDITIONAL([BUILD_STATIC], [test "$enable_static" = yes])

@@ -13,6 +13,11 @@ AC_CACHE_CHECK([for $2], [opal_cv_$1],
 $3]], [[$4]])], [opal_cv_$1=yes], [opal_cv_$1=no])])
 OPAL_FLAG([OPAL_HAVE_$1], [test "$opal_cv_$1" = yes], [Whether there is $2.])])
 
+dnl OPAL_LINUX_FEATURE is the same, for what only Linux has. --disable-linux-calls makes the answer no.
+AC_DEFUN([OPAL_LINUX_FEATURE], [
+AS_IF([test "$enable_linux_calls" = no], [opal_cv_$1=no])
+OPAL_FEATURE([$1], [$2], [$3], [$4])])
+
 dnl OPAL_TRY_FLAG(VARIABLE, FLAG) adds the flag to the variable if the compiler and the linker take it.
 AC_DEFUN([OPAL_TRY_FLAG], [
 AC_MSG_CHECKING([whether $CC takes $2])

@@ -45,7 +45,7 @@ int ompi_negative(int error, const char *name, int64_t value)
 int ompi_bad_rank(int error, const char *name, int rank, const ompi_comm_t *comm, const char *others)
 {
     return ompi_fail(error, "%s is %d, and must be a rank of %s%s (0 to %d)%s", name, rank,
-                     comm->remote_group ? "the remote group of " : "", *comm->name ? comm->name : "the communicator",
+                     comm->remote_group ? "the remote group of " : "", ompi_name_or(comm->name, "the communicator"),
                      comm->peer_count - 1, others);
 }
 

@@ -79,6 +79,13 @@ void ompi_requests_predefine(void);
 OPAL_API void *ompi_object_new(size_t size, ompi_kind_t kind);
 OPAL_API void ompi_object_delete(void *object);
 
+/* An object's name, of MPI_MAX_OBJECT_NAME bytes, which any thread may change at any time. The get returns its length.
+ */
+void ompi_name_set(char *name, const char *text);
+int ompi_name_get(const char *name, char *text);
+/* For a message: a copy that lasts until this thread's second next call, or `otherwise` if the name is empty. */
+OPAL_API const char *ompi_name_or(const char *name, const char *otherwise);
+
 /* Predefined objects are not counted. */
 static inline void *ompi_retain(void *object)
 {

@@ -10,7 +10,6 @@
 #include "ompi/message/buffered.h"
 #include "ompi/topo/topo.h"
 #include "opal/mca/btl/btl.h"
-#include "opal/util/text.h"
 #include "orte/runtime/runtime.h"
 
 #include <limits.h>
@@ -128,7 +127,8 @@ void ompi_comm_release(ompi_comm_t *comm)
 int ompi_comm_free(ompi_comm_t **comm)
 {
     if (ompi_is_predefined(*comm))
-        return ompi_fail(MPI_ERR_COMM, "comm is %s, which is predefined and cannot be freed", (*comm)->name);
+        return ompi_fail(MPI_ERR_COMM, "comm is %s, which is predefined and cannot be freed",
+                         ompi_name_or((*comm)->name, "a communicator"));
     int rc = ompi_attributes_clear(ompi_comm_attributes(*comm), false);
     if (rc == MPI_SUCCESS) {
         ompi_send_buffer_remove(&(*comm)->send_buffer);
@@ -155,8 +155,9 @@ int ompi_comm_require(const ompi_comm_t *comm, bool inter)
 {
     if ((comm->remote_group != NULL) == inter)
         return MPI_SUCCESS;
-    return ompi_fail(MPI_ERR_COMM, "the communicator (%s%s0x%x) is %san intercommunicator", comm->name,
-                     *comm->name ? ", " : "", comm->owner.object.handle, inter ? "not " : "");
+    const char *name = ompi_name_or(comm->name, "");
+    return ompi_fail(MPI_ERR_COMM, "the communicator (%s%s0x%x) is %san intercommunicator", name, *name ? ", " : "",
+                     comm->owner.object.handle, inter ? "not " : "");
 }
 
 int ompi_comm_size(ompi_comm_t *comm, int *size)
@@ -208,14 +209,13 @@ int ompi_comm_compare(ompi_comm_t *comm1, ompi_comm_t *comm2, int *result)
 
 int ompi_comm_set_name(ompi_comm_t *comm, const char *comm_name)
 {
-    for (size_t end = opal_copy_string(comm->name, sizeof comm->name, comm_name); end && comm->name[end - 1] == ' ';)
-        comm->name[--end] = '\0';
+    ompi_name_set(comm->name, comm_name);
     return MPI_SUCCESS;
 }
 
 int ompi_comm_get_name(ompi_comm_t *comm, char *comm_name, int *resultlen)
 {
-    *resultlen = (int)opal_copy_string(comm_name, MPI_MAX_OBJECT_NAME, comm ? comm->name : "MPI_COMM_NULL");
+    *resultlen = ompi_name_get(comm ? comm->name : "MPI_COMM_NULL", comm_name);
     return MPI_SUCCESS;
 }
 
@@ -244,22 +244,20 @@ int ompi_comm_delete_attr(ompi_comm_t *comm, int comm_keyval)
 /* Every communicator answers for the predefined keys, since libraries ask the one that they were given. */
 int ompi_comm_get_attr(ompi_comm_t *comm, int comm_keyval, void *attribute_val, int *flag, const ompi_abi_t *abi)
 {
-    static int tag_ub = INT_MAX, io = MPI_ANY_SOURCE, host = MPI_PROC_NULL, global_clock = false, last_used_code,
-               no = false, yes = true;
+    static int tag_ub = INT_MAX, io = MPI_ANY_SOURCE, host = MPI_PROC_NULL, global_clock = false, no = false,
+               yes = true;
     int *const predefined[] = {
         [MPI_TAG_UB - MPI_TAG_UB] = &tag_ub,
         [MPI_IO - MPI_TAG_UB] = &io,
         [MPI_HOST - MPI_TAG_UB] = &host,
         [MPI_WTIME_IS_GLOBAL - MPI_TAG_UB] = &global_clock,
         [MPI_APPNUM - MPI_TAG_UB] = &orte_process.application,
-        [MPI_LASTUSEDCODE - MPI_TAG_UB] = &last_used_code,
+        [MPI_LASTUSEDCODE - MPI_TAG_UB] = (int *)&ompi_last_used_code,
         [MPI_UNIVERSE_SIZE - MPI_TAG_UB] = &orte_process.universe_size,
         [MPIX_FT - MPI_TAG_UB] = comm->ft ? &yes : &no,
     };
     if (comm_keyval < MPI_TAG_UB || comm_keyval > MPIX_FT)
         return ompi_attribute_get(ompi_comm_attributes(comm), comm_keyval, attribute_val, flag, abi);
-    if (comm_keyval == MPI_LASTUSEDCODE)
-        last_used_code = ompi_last_used_code();
     ompi_attribute_give_int(predefined[comm_keyval - MPI_TAG_UB], attribute_val, abi);
     *flag = true;
     return MPI_SUCCESS;

@@ -1,14 +1,18 @@
 /* A datatype's life, and questions about it. */
 #include "ompi/datatype/builder.h"
 
-#include "opal/util/text.h"
-
 #include <inttypes.h>
+
+#include <pthread.h>
 
 int ompi_type_commit(ompi_datatype_t **datatype)
 {
+    /* Only the first writes, since a thread whose own commit has returned may be using the type. */
+    static pthread_mutex_t mutex = PTHREAD_MUTEX_INITIALIZER;
+    pthread_mutex_lock(&mutex);
     if (!(*datatype)->committed)
         (*datatype)->committed = true;
+    pthread_mutex_unlock(&mutex);
     return MPI_SUCCESS;
 }
 
@@ -17,7 +21,7 @@ int ompi_type_free(ompi_datatype_t **datatype)
     ompi_datatype_t *type = *datatype;
     if (type->permanent)
         return ompi_fail(MPI_ERR_TYPE, "datatype is %s, which is predefined and cannot be freed",
-                         *type->name ? type->name : "a Fortran kind");
+                         ompi_name_or(type->name, "a Fortran kind"));
     if (type->user_handles == 0)
         return ompi_fail(MPI_ERR_TYPE, "datatype (0x%x) has been freed already", type->object.handle);
     int rc = type->user_handles == 1 ? ompi_attributes_clear(ompi_datatype_attributes(type), false) : MPI_SUCCESS;
@@ -51,13 +55,13 @@ int ompi_type_get_true_extent(ompi_datatype_t *datatype, int64_t *true_lb, int64
 
 int ompi_type_get_name(ompi_datatype_t *datatype, char *type_name, int *resultlen)
 {
-    *resultlen = (int)opal_copy_string(type_name, MPI_MAX_OBJECT_NAME, datatype ? datatype->name : "MPI_DATATYPE_NULL");
+    *resultlen = ompi_name_get(datatype ? datatype->name : "MPI_DATATYPE_NULL", type_name);
     return MPI_SUCCESS;
 }
 
 int ompi_type_set_name(ompi_datatype_t *datatype, const char *type_name)
 {
-    opal_copy_string(datatype->name, sizeof datatype->name, type_name);
+    ompi_name_set(datatype->name, type_name);
     return MPI_SUCCESS;
 }
 
@@ -103,7 +107,8 @@ int ompi_type_get_contents(ompi_datatype_t *datatype, int64_t max_integers, int6
 {
     const ompi_recipe_t *recipe = &datatype->recipe;
     if (recipe->combiner == MPI_COMBINER_NAMED)
-        return ompi_fail(MPI_ERR_TYPE, "datatype is %s, which is predefined and has no contents", datatype->name);
+        return ompi_fail(MPI_ERR_TYPE, "datatype is %s, which is predefined and has no contents",
+                         ompi_name_or(datatype->name, "a type"));
     if (check_width(datatype, large))
         return MPI_ERR_TYPE;
     if (max_integers < recipe->integer_count || max_addresses < recipe->address_count ||

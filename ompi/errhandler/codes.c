@@ -112,6 +112,7 @@ typedef struct {
 static pthread_mutex_t mutex = PTHREAD_MUTEX_INITIALIZER;
 static added_t *added;
 static int added_count;
+_Atomic int ompi_last_used_code = MPI_ERR_LASTCODE;
 
 static _Thread_local struct {
     int code;
@@ -160,12 +161,6 @@ int ompi_remember(int code, const char *call)
     return code;
 }
 
-int ompi_last_used_code(void)
-{
-    pthread_mutex_lock(&mutex);
-    return unlock(MPI_ERR_LASTCODE + added_count);
-}
-
 int ompi_error_class(int errorcode, int *errorclass)
 {
     pthread_mutex_lock(&mutex);
@@ -198,6 +193,7 @@ int ompi_error_string(int errorcode, char *string, int *resultlen)
 static int add(int error_class)
 {
     int code = MPI_ERR_LASTCODE + ++added_count;
+    ompi_last_used_code = code;
     added = opal_realloc(added, (size_t)added_count, sizeof *added);
     added[added_count - 1] = (added_t){.error_class = error_class ? error_class : code};
     return code;
@@ -260,7 +256,7 @@ static int remove_added(const char *name, int code, bool is_class)
             ompi_fail(MPI_ERR_ARG, "%s is %d, which still has a string or codes; remove those first", name, code));
     entry->error_class = 0;
     while (added_count && !added[added_count - 1].error_class)
-        added_count--;
+        ompi_last_used_code = MPI_ERR_LASTCODE + --added_count;
     return unlock(MPI_SUCCESS);
 }
 

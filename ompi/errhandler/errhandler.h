@@ -54,6 +54,6 @@ OPAL_API void ompi_errhandler_release(ompi_errhandler_t *errhandler);
 
 /* The standard name of a code's class, or NULL; and the highest code that the user has added. */
 const char *ompi_error_name(int code);
-int ompi_last_used_code(void);
+extern _Atomic int ompi_last_used_code;
 
 #endif

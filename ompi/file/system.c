@@ -179,7 +179,7 @@ static int move(ompi_transfer_t *transfer)
 /* The file system's locks reach across hosts, and make a network file system refresh its cache too. */
 static int lock(const ompi_transfer_t *transfer, short type)
 {
-#ifdef F_OFD_SETLKW
+#if OPAL_HAVE_LINUX && defined(F_OFD_SETLKW)
     const int command = F_OFD_SETLKW; /* closing another descriptor of the file does not undo it */
 #else
     const int command = F_SETLKW;

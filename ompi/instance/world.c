@@ -119,8 +119,8 @@ int ompi_is_thread_main(int *flag)
 int ompi_abort(ompi_comm_t *comm, int errorcode)
 {
     bool alone = orte_tolerant && comm && !comm->both && comm->size == 1 && comm != world;
-    char *message = opal_format("MPI_Abort was called%s%s with error code %d", comm && *comm->name ? " on " : "",
-                                comm ? comm->name : "", errorcode);
+    const char *name = comm ? ompi_name_or(comm->name, "") : "";
+    char *message = opal_format("MPI_Abort was called%s%s with error code %d", *name ? " on " : "", name, errorcode);
     if (alone)
         orte_leave(errorcode, message);
     orte_abort(errorcode, message);

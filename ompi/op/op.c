@@ -49,7 +49,7 @@ int ompi_op_mismatch(const ompi_op_t *op, const ompi_datatype_t *type)
     if (!op->families)
         return ompi_fail(MPI_ERR_OP, "op is %s, which is only for one-sided calls", op->name);
     return ompi_fail(MPI_ERR_OP, "op is %s, which is not defined for %s", op->name,
-                     type->permanent ? type->name : "a derived datatype; use MPI_Op_create");
+                     type->permanent ? ompi_name_or(type->name, "that type") : "a derived datatype; use MPI_Op_create");
 }
 
 void ompi_op_apply(const ompi_op_t *op, const void *left, const void *right, ompi_data_t out)

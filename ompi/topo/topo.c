@@ -54,8 +54,9 @@ int ompi_topo_require(const ompi_comm_t *comm, int kind)
 {
     if (comm->topo && (!kind || comm->topo->kind == kind))
         return MPI_SUCCESS;
-    return ompi_fail(MPI_ERR_TOPOLOGY, "the communicator (%s%s0x%x) has %s topology, and this needs %s one", comm->name,
-                     *comm->name ? ", " : "", comm->owner.object.handle, comm->topo ? name_of(comm->topo->kind) : "no",
+    const char *name = ompi_name_or(comm->name, "");
+    return ompi_fail(MPI_ERR_TOPOLOGY, "the communicator (%s%s0x%x) has %s topology, and this needs %s one", name,
+                     *name ? ", " : "", comm->owner.object.handle, comm->topo ? name_of(comm->topo->kind) : "no",
                      kind ? name_of(kind) : "a Cartesian or a graph");
 }
 

@@ -67,8 +67,8 @@ void ompi_finding(const char *severity, const opal_place_t *place, const char *f
 const char *ompi_comm_label(const ompi_comm_t *comm)
 {
     static _Thread_local char label[64];
-    if (!comm || *comm->name)
-        return comm ? comm->name : "a communicator that this rank does not have";
+    if (!comm)
+        return "a communicator that this rank does not have";
     snprintf(label, sizeof label, "an unnamed communicator of %d", comm->size);
-    return label;
+    return ompi_name_or(comm->name, label);
 }

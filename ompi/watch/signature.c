@@ -65,5 +65,5 @@ ompi_signature_t ompi_signature(const ompi_datatype_t *type, uint64_t bytes)
 
 const char *ompi_type_label(const ompi_datatype_t *type)
 {
-    return type && type->base ? type->base->name : "mixed types";
+    return type && type->base ? ompi_name_or(type->base->name, "an unnamed type") : "mixed types";
 }

@@ -172,7 +172,8 @@ static int check_elements(const char *name, const ompi_datatype_t *type, const o
     if (!type->shape.size || (type->base && type->base->number == element->number))
         return MPI_SUCCESS;
     return ompi_fail(MPI_ERR_TYPE, "%s consists of %s, and target_datatype of %s", name,
-                     type->base ? type->base->name : "several predefined types", element->name);
+                     type->base ? ompi_name_or(type->base->name, "one type") : "several predefined types",
+                     ompi_name_or(element->name, "another"));
 }
 
 /* Replacing and reading need no arithmetic, so they take any types. */
@@ -339,7 +340,7 @@ int ompi_compare_and_swap(const void *origin_addr, const void *compare_addr, voi
     ompi_family_t family = datatype->family;
     if (family != OMPI_FAMILY_INTEGER && family != OMPI_FAMILY_LOGICAL && family != OMPI_FAMILY_BYTE)
         return ompi_fail(MPI_ERR_TYPE, "datatype is %s, and this call takes only integers, logicals and bytes",
-                         datatype->name);
+                         ompi_name_or(datatype->name, "a derived type"));
     if (target_rank == MPI_PROC_NULL)
         return MPI_SUCCESS;
     if (!origin_addr || !compare_addr || !result_addr)

@@ -2,7 +2,6 @@
 #include "ompi/win/win.h"
 
 #include "ompi/info/info.h"
-#include "opal/util/text.h"
 
 #include <inttypes.h>
 
@@ -43,14 +42,13 @@ int ompi_win_get_group(ompi_win_t *win, ompi_group_t **group)
 
 int ompi_win_set_name(ompi_win_t *win, const char *win_name)
 {
-    for (size_t end = opal_copy_string(win->name, sizeof win->name, win_name); end && win->name[end - 1] == ' ';)
-        win->name[--end] = '\0';
+    ompi_name_set(win->name, win_name);
     return MPI_SUCCESS;
 }
 
 int ompi_win_get_name(ompi_win_t *win, char *win_name, int *resultlen)
 {
-    *resultlen = (int)opal_copy_string(win_name, MPI_MAX_OBJECT_NAME, win ? win->name : "MPI_WIN_NULL");
+    *resultlen = ompi_name_get(win ? win->name : "MPI_WIN_NULL", win_name);
     return MPI_SUCCESS;
 }
 

@@ -7,7 +7,7 @@
 #include "opal/progress/channel.h"
 
 typedef struct {
-    int spin_us, yield_us;
+    _Atomic int spin_us, yield_us;
     bool crowded;
 } opal_wait_config_t;
 OPAL_API extern opal_wait_config_t opal_wait_config;

@@ -156,7 +156,7 @@ void *opal_memory_allocate(size_t size, size_t alignment, bool shareable)
 static void release(block_t *block)
 {
     if (block->order) {
-#ifdef MADV_REMOVE
+#if OPAL_HAVE_LINUX && defined(MADV_REMOVE)
         char *first = aligned(block->address, OPAL_SEGMENT_GRAIN);
         if (block->order >= RETURNED_ORDER)
             madvise(first, ((size_t)1 << block->order) - OPAL_SEGMENT_GRAIN, MADV_REMOVE);
@@ -238,7 +238,7 @@ int opal_memory_back(void *base, size_t size)
 {
     size_t page = (size_t)sysconf(_SC_PAGESIZE);
     int error = size ? EINVAL : 0;
-#ifdef MADV_POPULATE_WRITE
+#if OPAL_HAVE_LINUX && defined(MADV_POPULATE_WRITE)
     size_t before = (uintptr_t)base % page;
     if (size)
         error = madvise((char *)base - before, size + before, MADV_POPULATE_WRITE) == 0 ? 0 : errno;

@@ -100,14 +100,33 @@ static void unpack_app(orte_message_t *message, orte_app_t *it)
     GET_NUMBER(count)
     orte_get_strings(message, &it->argv);
     orte_get_strings(message, &it->environment);
+    orte_message_require(message, it->argv.count > 0);
 }
 
 static void unpack_rank(orte_message_t *message, orte_rank_t *it)
 {
     RANK_NUMBERS(GET_NUMBER)
     const char *processors = orte_get_string(message);
-    if (processors)
-        hwloc_bitmap_list_sscanf(it->processors = hwloc_bitmap_alloc(), processors);
+    it->processors = processors ? hwloc_bitmap_alloc() : NULL;
+    if (processors && *processors)
+        orte_message_require(message, orte_parse_ranges(processors, it->processors) == OPAL_SUCCESS);
+}
+
+/* Daemons index by these numbers. */
+static bool has_sound_ranks(const orte_job_t *job)
+{
+    int nodes = 0, rank;
+    for (rank = 0; rank < job->size; rank++) {
+        const orte_rank_t *it = &job->ranks[rank];
+        if (it->app < 0 || it->app >= job->app_count || it->node < 0 || it->node >= ORTE_NODES_MAX)
+            return false;
+        nodes = OPAL_MAX(nodes, it->node + 1);
+    }
+    int *counts = opal_alloc((size_t)nodes, sizeof *counts);
+    for (rank = 0; rank < job->size && job->ranks[rank].local_rank == counts[job->ranks[rank].node]++;)
+        rank++;
+    free(counts);
+    return rank == job->size;
 }
 
 orte_job_t *orte_job_unpack(orte_message_t *message)
@@ -115,13 +134,16 @@ orte_job_t *orte_job_unpack(orte_message_t *message)
     orte_job_t *it = opal_alloc(1, sizeof *it);
     JOB_NUMBERS(GET_NUMBER)
     JOB_STRINGS(GET_STRING)
-    opal_copy_string(it->name, sizeof it->name, orte_get_string(message));
+    const char *name = orte_get_string(message);
     int app_count = orte_get_int(message);
+    orte_message_require(message, name && app_count > 0 && (size_t)it->size <= message->length);
+    opal_copy_string(it->name, sizeof it->name, name);
     orte_get_strings(message, &it->environment);
     while (it->app_count < app_count)
         unpack_app(message, orte_job_add_app(it));
     it->ranks = it->size ? opal_alloc((size_t)it->size, sizeof *it->ranks) : NULL;
     for (int rank = 0; rank < it->size; rank++)
         unpack_rank(message, &it->ranks[rank]);
+    orte_message_require(message, has_sound_ranks(it));
     return it;
 }

@@ -10,7 +10,7 @@
 #include <stdio.h>
 #include <unistd.h>
 
-enum { BEATS_PER_SILENCE = 5, NOISE_MAX = 1 << 20, MESSAGE_MAX = 1 << 30 };
+enum { BEATS_PER_SILENCE = 5, NOISE_MAX = 1 << 20, MESSAGE_MAX = 1 << 30, SILENCE_MAX = INT32_MAX / 1000 };
 enum { TYPE, SOURCE, TARGET, LENGTH, HEADER_WORDS };
 
 struct orte_link {
@@ -146,9 +146,12 @@ static void receive(orte_link_t *link, orte_message_t *message)
         return;
     }
     if (message->type == ORTE_WELCOME) {
-        orte_tree.node = orte_get_int(message);
-        orte_tree.silence_seconds = orte_get_int(message);
-        orte_tree.name = opal_strdup(orte_get_string(message));
+        unsigned node = (unsigned)orte_get_int(message), silence = (unsigned)orte_get_int(message);
+        const char *name = orte_get_string(message);
+        orte_message_require(message, !link->events && node < ORTE_NODES_MAX && silence <= SILENCE_MAX && name);
+        orte_tree.node = (int)node;
+        orte_tree.silence_seconds = (int)silence;
+        orte_tree.name = opal_strdup(name);
         start_beating();
     }
     orte_tree_route(message, link);
@@ -163,7 +166,8 @@ static void on_readable(struct bufferevent *input, void *argument)
         return;
     for (uint32_t header[HEADER_WORDS]; evbuffer_copyout(buffer, header, sizeof header) == sizeof header;) {
         size_t length = ntohl(header[LENGTH]);
-        if (ntohl(header[TYPE]) >= ORTE_MESSAGE_TYPES || length > MESSAGE_MAX) {
+        if (ntohl(header[TYPE]) >= ORTE_MESSAGE_TYPES || ntohl(header[SOURCE]) >= ORTE_NODES_MAX ||
+            length > MESSAGE_MAX) {
             lose(link, "something other than the daemon wrote to its standard output");
             return;
         }

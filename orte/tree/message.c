@@ -51,10 +51,15 @@ void orte_put_strings(orte_message_t *message, const opal_strings_t *strings)
     orte_put_string(message, NULL);
 }
 
+void orte_message_require(const orte_message_t *message, bool sound)
+{
+    if (!sound)
+        opal_fatal("a message of type %d from node %d is damaged", message->type, message->source);
+}
+
 static const char *take(orte_message_t *message, size_t length)
 {
-    if (length > message->length - message->read)
-        opal_fatal("a message of type %d from node %d is damaged", message->type, message->source);
+    orte_message_require(message, length <= message->length - message->read);
     message->read += length;
     return message->bytes + message->read - length;
 }

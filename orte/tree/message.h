@@ -9,7 +9,7 @@
 #define ORTE_PROTOCOL OPALINE_VERSION "/2"
 
 /* Each node has a number. mpirun's own is the head. */
-enum { ORTE_HEAD = 0, ORTE_EVERY_NODE = -1 };
+enum { ORTE_HEAD = 0, ORTE_EVERY_NODE = -1, ORTE_NODES_MAX = 1 << 17 };
 
 typedef enum {
     /* Between neighbours. */
@@ -74,6 +74,8 @@ OPAL_API void orte_put_strings(orte_message_t *message, const opal_strings_t *st
 
 /* Pointers lead into the message. Reading past its end is fatal. */
 OPAL_API int orte_get_int(orte_message_t *message);
+/* Ends this process, as for a damaged message, unless what was read is sound. */
+OPAL_API void orte_message_require(const orte_message_t *message, bool sound);
 OPAL_API const char *orte_get_bytes(orte_message_t *message, size_t *length);
 OPAL_API const char *orte_get_string(orte_message_t *message);
 OPAL_API void orte_get_strings(orte_message_t *message, opal_strings_t *strings);

@@ -201,13 +201,20 @@ static int race(struct pollfd *tries, size_t count, const char *label, int secon
     return winner;
 }
 
+/* getaddrinfo would take 65537 for 1. */
+static bool is_port_number(const char *text)
+{
+    return !text[strspn(text, "0123456789")] && strtoul(text, NULL, 10) - 1 < UINT16_MAX;
+}
+
 int orte_door_enter(const char *name, int seconds)
 {
     opal_strings_t parts = {0};
     struct pollfd tries[ORTE_DOOR_NAME_MAX];
     if (strlen(name) < ORTE_DOOR_NAME_MAX)
         opal_strings_split(&parts, name, ",");
-    if (parts.count < 3 || strlen(parts.items[0]) != strlen(PREFIX) + LABEL + SECRET ||
+    if (parts.count < 3 || !is_port_number(parts.items[1]) ||
+        strlen(parts.items[0]) != strlen(PREFIX) + LABEL + SECRET ||
         strncmp(parts.items[0], PREFIX, strlen(PREFIX)) != 0) {
         opal_strings_free(&parts);
         return opal_fail("\"%.20s%s\" is not the name of a port", name, strlen(name) > 20 ? "..." : "");

@@ -57,7 +57,7 @@ static size_t heap_span(void)
 /* A core dump would fill in every untouched page. */
 static void set_dumped(OPAL_UNUSED char *base, OPAL_UNUSED size_t size, OPAL_UNUSED bool dumped)
 {
-#ifdef MADV_DONTDUMP
+#if OPAL_HAVE_LINUX && defined(MADV_DONTDUMP)
     madvise(base, size, dumped ? MADV_DODUMP : MADV_DONTDUMP);
 #endif
 }
@@ -196,7 +196,7 @@ void oshmem_regions_raise_heap(size_t top, const oshmem_call_t *call)
 /* The adapter would keep using pinned pages. */
 void oshmem_regions_discard(OPAL_UNUSED size_t offset, OPAL_UNUSED size_t size)
 {
-#ifdef MADV_REMOVE
+#if OPAL_HAVE_LINUX && defined(MADV_REMOVE)
     size_t start = OPAL_ROUND_UP(offset, GRAIN), end = (offset + size) / GRAIN * GRAIN;
     if (!regions.pinning && start < end)
         madvise(oshmem.heap + start, end - start, MADV_REMOVE);

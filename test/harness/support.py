@@ -49,6 +49,7 @@ class Opaline:
         self.env.pop("LD_LIBRARY_PATH", None)
         self.env.update(PATH=f"{prefix}/bin:{os.environ['PATH']}", HOME=str(directory), LC_ALL="C",
                         UBSAN_OPTIONS="halt_on_error=1:print_stacktrace=1", ASAN_OPTIONS="allocator_may_return_null=1",
+                        TSAN_OPTIONS="atexit_sleep_ms=0:allocator_may_return_null=1",
                         LSAN_OPTIONS=f"suppressions={ROOT}/test/harness/leaks.supp:print_suppressions=0")
 
     def info(self, key):

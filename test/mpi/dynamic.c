@@ -217,6 +217,10 @@ TEST(a_port_admits_only_its_secret, .ranks = "2", .btls = "sm")
         memcpy(forged, port, sizeof port);
         forged[strcspn(forged, ",") - 1] ^= 1;
         CHECK_ERROR(MPI_Comm_connect(forged, MPI_INFO_NULL, 0, MPI_COMM_SELF, &inter), MPI_ERR_PORT);
+        char *addresses; /* a number past 16 bits must not be cut down to the right one */
+        long number = strtol(strchr(port, ',') + 1, &addresses, 10);
+        snprintf(forged, sizeof forged, "%.*s,%ld%.100s", (int)strcspn(port, ","), port, number + 65536, addresses);
+        CHECK_ERROR(MPI_Comm_connect(forged, MPI_INFO_NULL, 0, MPI_COMM_SELF, &inter), MPI_ERR_PORT);
     }
     CHECK_ERROR((rank ? MPI_Comm_connect : MPI_Comm_accept)(port, MPI_INFO_NULL, 0, MPI_COMM_SELF, &inter),
                 MPI_SUCCESS);

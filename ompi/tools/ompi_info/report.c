@@ -50,6 +50,7 @@ void info_show_build(void)
     show("Fort use mpi_f08 prof", "option:profiling:use_mpi_f08", fortran);
     show("Thread support", "option:threads", "posix (MPI_THREAD_MULTIPLE: yes)");
     show("Verbs (RDMA)", "option:verbs", OPAL_HAVE_VERBS ? "yes" : "no");
+    show("Linux's own calls", "option:linux-calls", OPAL_HAVE_LINUX ? "yes" : "no");
     show("Shared libraries", "option:shared", OPAL_HAVE_SHARED_LIBRARIES ? "yes" : "no");
 }
 

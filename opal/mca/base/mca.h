@@ -23,7 +23,7 @@ typedef struct {
     int64_t min, max;    /* a max of 0 means the type's own */
     const char *choices; /* comma-separated; the storage gets the position */
     const char *alias;   /* another full name for it */
-    bool live;           /* read at each use, and free to differ between ranks, so a tool may change it at any time */
+    bool live;           /* atomic, read at each use, and free to differ between ranks: a tool may change it */
 } mca_param_t;
 
 #define MCA_PARAM_(kind, c_type, its_name, its_storage, its_preset, ...)                                               \
@@ -33,6 +33,7 @@ typedef struct {
     }
 #define MCA_BOOL(...) MCA_PARAM_(MCA_TYPE_BOOL, bool, __VA_ARGS__)
 #define MCA_INT(...) MCA_PARAM_(MCA_TYPE_INT, int, __VA_ARGS__)
+#define MCA_LIVE_INT(...) MCA_PARAM_(MCA_TYPE_INT, _Atomic int, __VA_ARGS__, .live = true)
 #define MCA_SIZE(...) MCA_PARAM_(MCA_TYPE_SIZE, size_t, __VA_ARGS__)
 #define MCA_STRING(...) MCA_PARAM_(MCA_TYPE_STRING, const char *, __VA_ARGS__)
 #define MCA_CHOICE(name, storage, preset, list, ...)                                                                   \

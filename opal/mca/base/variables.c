@@ -28,7 +28,9 @@ static int store_number(const mca_param_t *param, const char *text)
         return opal_fail("it takes %s from %" PRId64 " to %" PRId64,
                          param->type == MCA_TYPE_INT ? "a whole number" : "a size in bytes (k, m or g may follow)",
                          param->min, max);
-    if (param->type == MCA_TYPE_INT)
+    if (param->live)
+        *(_Atomic int *)param->storage = (int)number;
+    else if (param->type == MCA_TYPE_INT)
         *(int *)param->storage = (int)number;
     else
         *(size_t *)param->storage = (size_t)number;

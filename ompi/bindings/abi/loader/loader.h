@@ -8,8 +8,8 @@
 #define OMPI_BINDINGS_ABI_LOADER_LOADER_H
 
 #include <fcntl.h>
-#include <limits.h>
 #include <link.h>
+#include <linux/limits.h> /* a freestanding limits.h need not have PATH_MAX */
 #include <stdbool.h>
 #include <stddef.h>
 #include <sys/syscall.h>

@@ -20,8 +20,8 @@ static const mca_param_t params[] = {
                      "only envelopes come. It is counted for each channel"),
     MCA_SIZE("fragment", &ob1_config.fragment, "64k", .min = 1024, .level = 6,
              .help = "The largest piece of a long message; shorter messages use smaller pieces, to overlap the copies"),
-    MCA_INT("patience", &ob1_config.patience_us, "100", .live = true, .level = 6,
-            .help = "Microseconds that a receiver waits for a sender's data before it fetches the data itself"),
+    MCA_LIVE_INT("patience", &ob1_config.patience_us, "100", .level = 6,
+                 .help = "Microseconds that a receiver waits for a sender's data before it fetches the data itself"),
     {0},
 };
 

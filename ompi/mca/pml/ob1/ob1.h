@@ -131,7 +131,8 @@ typedef struct {
 
 typedef struct {
     size_t packet_limit, eager_limit, node_eager_limit, rdma_eager_limit, budget, fragment;
-    int patience_us, way;
+    _Atomic int patience_us;
+    int way;
     size_t packets_below; /* packet_limit + 1; or 0, so that every message has an offer to carry its label */
     const ompi_pml_observer_t *observer;
 } ob1_config_t;

@@ -44,7 +44,7 @@ static int tcp_start(void *card, size_t *length)
         tcp_station_t *station = &tcp_stations[i];
         station->task.poll = tcp_poll;
         station->channel = &opal_channels[i];
-        station->epoll = station->timer = -1;
+        station->waker = -1;
         opal_list_init(&station->unsent);
         opal_list_init(&station->links);
     }

@@ -7,8 +7,6 @@
 
 #include <errno.h>
 #include <search.h>
-#include <sys/epoll.h>
-#include <sys/timerfd.h>
 #include <unistd.h>
 
 /* A rank that has crashed is the launcher's to report, since it knows the cause. */
@@ -41,34 +39,15 @@ static const char *host_of(const tcp_peer_t *peer)
     return peer->card ? peer->card->host : "its host";
 }
 
-void tcp_link_watch(tcp_link_t *link, uint32_t events)
-{
-    if (link->watched == events)
-        return;
-    int change = !link->watched ? EPOLL_CTL_ADD : events ? EPOLL_CTL_MOD : EPOLL_CTL_DEL;
-    if (epoll_ctl(link->station->epoll, change, link->fd, &(struct epoll_event){.events = events, .data.ptr = link}))
-        opal_fatal("cannot watch a socket: %s", strerror(errno));
-    link->watched = events;
-}
-
 /* A channel with no connection is not polled at all. */
 void tcp_station_attend(tcp_station_t *station)
 {
     if (!station->open || !station->link_count)
         return;
     if (!station->watched)
-        opal_wait_watch(station->epoll);
+        opal_wait_watch(station->waker);
     station->watched = true;
     opal_task_schedule(station->channel, &station->task);
-}
-
-static void equip(tcp_station_t *station)
-{
-    while ((station->epoll < 0 && (station->epoll = epoll_create1(EPOLL_CLOEXEC)) < 0) ||
-           (station->timer = timerfd_create(CLOCK_MONOTONIC, TFD_NONBLOCK | TFD_CLOEXEC)) < 0)
-        if (!tcp_more_descriptors())
-            opal_fatal("cannot prepare for TCP connections: %s; raise ulimit -n", strerror(errno));
-    event_add(event_new(opal_service_loop(), station->timer, EV_READ | EV_PERSIST, tcp_on_tick, station), NULL);
 }
 
 static void watch_host(evutil_socket_t fd OPAL_UNUSED, short what OPAL_UNUSED, void *argument)
@@ -96,8 +75,9 @@ void tcp_link_open(tcp_link_t *link, int fd, bool loopback)
     tcp_socket_tune(fd, loopback);
     link->phase = TCP_OPEN;
     link->socket = fd;
-    if (station->timer < 0)
-        equip(station);
+    while (!station->timer && !tcp_station_equip(station))
+        if (!tcp_more_descriptors())
+            opal_fatal("cannot prepare for TCP connections: %s; raise ulimit -n", strerror(errno));
     if (!loopback && tcp_config.timeout) {
         struct timeval period = tcp_milliseconds((int64_t)tcp_config.timeout * 1000 / 4);
         link->watchdog = event_new(opal_service_loop(), -1, EV_PERSIST, watch_host, link);
@@ -113,7 +93,7 @@ void tcp_link_open(tcp_link_t *link, int fd, bool loopback)
     opal_list_append(&station->links, &link->sibling);
     station->link_count++;
     station->idle_polls = 0;
-    tcp_link_watch(link, EPOLLIN);
+    tcp_link_watch(link, POLLIN);
     tcp_station_attend(station);
     if (link->endpoint->on_change)
         link->endpoint->on_change(link->endpoint);

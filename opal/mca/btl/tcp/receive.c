@@ -1,19 +1,15 @@
-/* A channel's poll. It reads the socket that last had data with no question first, and asks epoll about the rest. */
+/* A channel's poll. It reads the socket that last had data with no question first, and asks about the rest. */
 #include "opal/mca/btl/tcp/tcp.h"
 
 #include "opal/util/system.h"
 
 #include <errno.h>
-#include <sys/epoll.h>
-#include <sys/syscall.h>
-#include <unistd.h>
 
 enum {
     COLD_POLLS = 2048, /* after so many in vain, system calls are rationed: the traffic is in shared memory */
     COLD_GAP_NS = 2000,
-    FAIR_POLLS = 8,  /* the other sockets come first once in so many */
-    HOT_STREAK = 64, /* then the socket leaves epoll, whose callback would slow each arrival */
-    EVENTS = 32,
+    FAIR_POLLS = 8,    /* the other sockets come first once in so many */
+    HOT_STREAK = 64,   /* then the socket leaves epoll, whose callback would slow each arrival */
     AFTER_FLOW = 4096, /* read with the end of a lent payload; more would be a copy of the next one */
 };
 
@@ -85,8 +81,8 @@ static outcome_t receive(tcp_link_t *link)
     char *place = landing ? landing(link->endpoint, link->flow.first, &room) : NULL;
     room = place ? OPAL_MIN(room, link->flow.left) : 0;
     struct iovec parts[] = {{place, room}, {in->bytes, AFTER_FLOW}};
-    long got = room ? syscall(SYS_recvmsg, link->fd, &(struct msghdr){.msg_iov = parts, .msg_iovlen = 2}, 0)
-                    : syscall(SYS_recvfrom, link->fd, in->bytes + in->end, TCP_BUFFER - in->end, 0, NULL, NULL);
+    long got = room ? TCP_CALL(recvmsg, link->fd, &(struct msghdr){.msg_iov = parts, .msg_iovlen = 2}, 0)
+                    : TCP_CALL(recvfrom, link->fd, in->bytes + in->end, TCP_BUFFER - in->end, 0, NULL, NULL);
     if (got < 0 && (errno == EAGAIN || errno == EINTR))
         return NOTHING;
     if (OPAL_UNLIKELY(got <= 0)) {
@@ -116,7 +112,7 @@ void tcp_part(opal_endpoint_t *endpoint)
 static void make_hot(tcp_station_t *station, tcp_link_t *link)
 {
     if (station->hot && !station->hot->watched)
-        tcp_link_watch(station->hot, EPOLLIN);
+        tcp_link_watch(station->hot, POLLIN);
     station->hot = link;
     station->streak = 0;
 }
@@ -126,7 +122,7 @@ static bool receive_from_hot(tcp_station_t *station)
     if (!station->hot || receive(station->hot) == NOTHING)
         return false;
     /* Any sleeper wakes because something happened, and puts the socket back before it sleeps again. */
-    if (++station->streak == HOT_STREAK && station->hot && station->hot->watched == EPOLLIN && !is_served(station))
+    if (++station->streak == HOT_STREAK && station->hot && station->hot->watched == POLLIN && !is_served(station))
         tcp_link_watch(station->hot, 0);
     return true;
 }
@@ -134,13 +130,13 @@ static bool receive_from_hot(tcp_station_t *station)
 /* Only the hot link is left with unread packets. */
 static bool receive_from_others(tcp_station_t *station)
 {
-    struct epoll_event events[EVENTS];
+    tcp_link_t *readable[TCP_READABLE_MAX];
     if (station->link_count == (station->hot != NULL))
         return false;
     bool happened = false;
-    for (int i = 0, count = epoll_wait(station->epoll, events, EVENTS, 0); i < count; i++) {
-        tcp_link_t *link = events[i].data.ptr;
-        outcome_t outcome = events[i].events != EPOLLOUT ? receive(link) : NOTHING;
+    for (int i = 0, count = tcp_readable_links(station, readable); i < count; i++) {
+        tcp_link_t *link = readable[i];
+        outcome_t outcome = receive(link);
         if (outcome != NOTHING && link->fd >= 0 && link != station->hot)
             make_hot(station, link);
         happened |= outcome != NOTHING;
@@ -154,7 +150,7 @@ static void prepare_for_sleep(tcp_station_t *station)
 {
     make_hot(station, station->hot);
     OPAL_LIST_FOREACH (item, &station->unsent)
-        tcp_link_watch(OPAL_CONTAINER_OF(item, tcp_link_t, unsent), EPOLLIN | EPOLLOUT);
+        tcp_link_watch(OPAL_CONTAINER_OF(item, tcp_link_t, unsent), POLLIN | POLLOUT);
 }
 
 static bool is_too_soon(tcp_station_t *station)
@@ -171,6 +167,9 @@ bool tcp_poll(opal_task_t *task, bool drowsy)
     tcp_station_t *station = OPAL_CONTAINER_OF(task, tcp_station_t, task);
     bool sent = !opal_list_empty(&station->unsent) && tcp_flush_station(station, true);
     station->polls++;
+#if !OPAL_HAVE_EPOLL
+    tcp_reset_alarms(station);
+#endif
     if (OPAL_UNLIKELY(!station->link_count))
         opal_task_cancel(task);
     if (OPAL_UNLIKELY(drowsy))

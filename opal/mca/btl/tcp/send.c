@@ -8,10 +8,6 @@
 #include "opal/util/system.h"
 
 #include <errno.h>
-#include <sys/epoll.h>
-#include <sys/syscall.h>
-#include <sys/timerfd.h>
-#include <unistd.h>
 
 enum {
     GATHER_BYTES = 32 << 10,
@@ -38,8 +34,8 @@ static void set_sent(tcp_link_t *link)
         link->unsent.next = NULL;
         if (opal_list_empty(&link->station->unsent))
             atomic_store_explicit(&link->station->holding, false, memory_order_relaxed);
-        if (link->watched & EPOLLOUT)
-            tcp_link_watch(link, EPOLLIN);
+        if (link->watched & POLLOUT)
+            tcp_link_watch(link, POLLIN);
     }
 }
 
@@ -56,14 +52,14 @@ void tcp_drop_output(tcp_link_t *link)
     set_sent(link);
 }
 
-/* Returns whether anything went. The C library's wrappers would add the cost, and the risk, of a cancellation point. */
+/* Returns whether anything went. */
 static bool flush(tcp_link_t *link)
 {
     struct iovec parts[] = {{link->out.bytes + link->out.start, link->out.end - link->out.start},
                             {(void *)link->lent, link->lent_length}};
     long sent = link->lent_length
-                    ? syscall(SYS_sendmsg, link->fd, &(struct msghdr){.msg_iov = parts, .msg_iovlen = 2}, MSG_NOSIGNAL)
-                    : syscall(SYS_sendto, link->fd, parts[0].iov_base, parts[0].iov_len, MSG_NOSIGNAL, NULL, 0);
+                    ? TCP_CALL(sendmsg, link->fd, &(struct msghdr){.msg_iov = parts, .msg_iovlen = 2}, MSG_NOSIGNAL)
+                    : TCP_CALL(sendto, link->fd, parts[0].iov_base, parts[0].iov_len, MSG_NOSIGNAL, NULL, 0);
     link->station->idle_polls = 0;
     if (OPAL_UNLIKELY(sent < 0 && errno != EAGAIN && errno != EINTR && errno != ENOBUFS && errno != ENOMEM)) {
         atomic_compare_exchange_strong(&link->error, &(int){0}, errno);
@@ -99,27 +95,19 @@ bool tcp_flush_station(tcp_station_t *station, bool blocked_too)
     return moved;
 }
 
-static void set_timer(tcp_station_t *station, long microseconds)
-{
-    struct timespec period = {.tv_nsec = microseconds * (long)OPAL_MICROSECOND};
-    timerfd_settime(station->timer, 0, &(struct itimerspec){period, period}, NULL);
-}
-
 /* Two ticks pass before the timer acts. */
 static OPAL_NOINLINE void start_ticking(tcp_station_t *station)
 {
     enum { TICK_MIN_US = 50 };
     station->ticking = true;
-    set_timer(station, OPAL_MAX(tcp_config.hold_us / 2, TICK_MIN_US));
+    tcp_set_timer(station, OPAL_MAX(tcp_config.hold_us / 2, TICK_MIN_US));
 }
 
 /* While the program polls, this takes no lock and so does not disturb it. */
-void tcp_on_tick(evutil_socket_t fd, short what OPAL_UNUSED, void *argument)
+void tcp_on_tick(evutil_socket_t fd OPAL_UNUSED, short what OPAL_UNUSED, void *argument)
 {
     tcp_station_t *station = argument;
     unsigned flushes = atomic_load_explicit(&station->flushes, memory_order_relaxed);
-    if (read(fd, &(uint64_t){0}, sizeof(uint64_t)) < 0)
-        return;
     station->idle_ticks = flushes == station->flushes_seen ? station->idle_ticks + 1 : 0;
     station->flushes_seen = flushes;
     if (station->idle_ticks < (atomic_load_explicit(&station->holding, memory_order_relaxed) ? 1 : IDLE_TICKS))
@@ -137,7 +125,7 @@ void tcp_on_tick(evutil_socket_t fd, short what OPAL_UNUSED, void *argument)
         opal_wake();
     } else {
         station->ticking = false;
-        set_timer(station, opal_list_empty(&station->unsent) ? 0 : BLOCKED_TICK_US);
+        tcp_set_timer(station, opal_list_empty(&station->unsent) ? 0 : BLOCKED_TICK_US);
     }
     station->flushes_seen = atomic_load_explicit(&station->flushes, memory_order_relaxed);
     opal_unlock(&station->channel->lock);

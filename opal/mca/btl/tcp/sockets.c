@@ -2,12 +2,13 @@
 #include "opal/mca/btl/tcp/tcp.h"
 
 #include <errno.h>
-#include <linux/sockios.h>
 #include <netinet/tcp.h>
 #include <sys/ioctl.h>
 #include <sys/resource.h>
 
-static char system_congestion[32];
+#if OPAL_HAVE_LINUX
+#include <linux/sockios.h>
+#endif
 
 static void set_option(int fd, int level, int option, int value)
 {
@@ -27,6 +28,18 @@ bool tcp_more_descriptors(void)
     return raised;
 }
 
+/* On the loopback there is no congestion to control, and the pacing of BBR would only slow it. */
+static void choose_congestion_control(OPAL_UNUSED int fd, OPAL_UNUSED bool loopback)
+{
+#if OPAL_HAVE_LINUX
+    static char usual[32];
+    if (!*usual)
+        getsockopt(fd, IPPROTO_TCP, TCP_CONGESTION, usual, &(socklen_t){sizeof usual - 1});
+    const char *name = loopback ? "reno" : usual;
+    setsockopt(fd, IPPROTO_TCP, TCP_CONGESTION, name, (socklen_t)strlen(name));
+#endif
+}
+
 /* These options must be set before a connection is made. */
 int tcp_socket(int family, bool loopback)
 {
@@ -38,20 +51,19 @@ int tcp_socket(int family, bool loopback)
         set_option(fd, SOL_SOCKET, SO_SNDBUF, (int)tcp_config.send_buffer);
     if (tcp_config.receive_buffer)
         set_option(fd, SOL_SOCKET, SO_RCVBUF, (int)tcp_config.receive_buffer);
-    if (!*system_congestion)
-        getsockopt(fd, IPPROTO_TCP, TCP_CONGESTION, system_congestion, &(socklen_t){sizeof system_congestion - 1});
-    if (loopback) /* there is no congestion to control, and the pacing of BBR would only slow it */
-        setsockopt(fd, IPPROTO_TCP, TCP_CONGESTION, "reno", strlen("reno"));
+    if (loopback)
+        choose_congestion_control(fd, true);
     return fd;
 }
 
 void tcp_socket_tune(int fd, bool loopback)
 {
-    enum { PROBES_MAX = 127 }; /* so that the watchdog, and not the kernel, is the first to give up */
+    /* Where the watchdog can see silence, it is the first to give up. Elsewhere the kernel does, at the same time. */
+    enum { PROBES_MAX = OPAL_HAVE_LINUX ? 127 : 4 };
     set_option(fd, IPPROTO_TCP, TCP_NODELAY, 1);
     if (loopback)
         return;
-    setsockopt(fd, IPPROTO_TCP, TCP_CONGESTION, system_congestion, (socklen_t)strlen(system_congestion));
+    choose_congestion_control(fd, false);
     if (tcp_config.timeout) {
         set_option(fd, IPPROTO_TCP, TCP_KEEPIDLE, OPAL_MAX(tcp_config.timeout / 3, 1));
         set_option(fd, IPPROTO_TCP, TCP_KEEPINTVL, OPAL_MAX(tcp_config.timeout / 6, 1));
@@ -60,6 +72,7 @@ void tcp_socket_tune(int fd, bool loopback)
     }
 }
 
+#if OPAL_HAVE_LINUX
 /* TCP_USER_TIMEOUT would also end a connection whose receiver is merely computing, with its window full. */
 bool tcp_socket_is_silent(int fd)
 {
@@ -75,3 +88,15 @@ bool tcp_socket_is_drained(int fd)
     set_option(fd, IPPROTO_TCP, TCP_QUICKACK, 1); /* the peer is probably asking the same */
     return ioctl(fd, SIOCOUTQ, &unacknowledged) != 0 || unacknowledged == 0;
 }
+#else
+/* POSIX has no way to ask either question. */
+bool tcp_socket_is_silent(int fd OPAL_UNUSED)
+{
+    return false;
+}
+
+bool tcp_socket_is_drained(int fd OPAL_UNUSED)
+{
+    return true;
+}
+#endif

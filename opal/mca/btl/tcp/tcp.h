@@ -11,6 +11,17 @@
 
 #include <event2/event.h>
 #include <netinet/in.h>
+#include <poll.h>
+#include <sys/socket.h>
+#include <unistd.h>
+
+/* The C library's wrappers would add the cost, and the risk, of a cancellation point. */
+#if OPAL_HAVE_LINUX
+#include <sys/syscall.h>
+#define TCP_CALL(name, ...) syscall(SYS_##name, __VA_ARGS__)
+#else
+#define TCP_CALL(name, ...) name(__VA_ARGS__)
+#endif
 
 typedef struct {
     const char *include, *exclude;
@@ -74,7 +85,11 @@ typedef struct {
         size_t left;
         unsigned kind;
     } flow;           /* the lent packet that is arriving */
-    uint32_t watched; /* epoll's events */
+    uint32_t watched; /* POLLIN, perhaps with POLLOUT; or 0 */
+#if !OPAL_HAVE_EPOLL
+    struct event *alarm;
+    atomic_bool alarmed;
+#endif
     opal_endpoint_t *endpoint;
     opal_link_t sibling;
 
@@ -105,7 +120,14 @@ struct tcp_station {
     unsigned polls, idle_polls, streak;
     uint64_t looked_at;
     opal_channel_t *channel;
-    int epoll, timer;
+    int waker; /* readable while a watched socket is ready */
+    struct event *timer;
+#if OPAL_HAVE_EPOLL
+    int timer_fd;
+#else
+    int waker_input;
+    atomic_bool alarmed;
+#endif
     bool open, watched, ticking;
     _Atomic unsigned flushes, holding; /* read by the timer with no lock */
     unsigned flushes_seen, idle_ticks; /* the timer's */
@@ -178,8 +200,20 @@ void tcp_link_open(tcp_link_t *link, int fd, bool loopback);
 void tcp_link_fail(tcp_link_t *link, char *why);
 /* Under the lock: */
 void tcp_link_close(tcp_link_t *link, int error);
-void tcp_link_watch(tcp_link_t *link, uint32_t events);
 void tcp_station_attend(tcp_station_t *station);
+
+/* epoll.c or poll.c. On the service thread; it sets errno if it fails, and may then be repeated: */
+bool tcp_station_equip(tcp_station_t *station);
+/* Under the lock: */
+void tcp_link_watch(tcp_link_t *link, uint32_t events);
+/* Some that have input or have ended; perhaps not the hot one. Returns how many. */
+enum { TCP_READABLE_MAX = 32 };
+int tcp_readable_links(tcp_station_t *station, tcp_link_t *links[TCP_READABLE_MAX]);
+/* Has tcp_on_tick called with that period, which is under a second; 0 stops it. */
+void tcp_set_timer(tcp_station_t *station, long microseconds);
+#if !OPAL_HAVE_EPOLL
+void tcp_reset_alarms(tcp_station_t *station); /* at each poll */
+#endif
 
 /* send.c */
 extern const opal_route_t tcp_route;

@@ -1,4 +1,4 @@
-OPAL_FEATURE([MEMORY_CALLS], [the system calls that unmap memory], [#include <link.h>
+OPAL_LINUX_FEATURE([MEMORY_CALLS], [the system calls that unmap memory], [#include <link.h>
 #include <sys/syscall.h>
 #include <unistd.h>
 #ifndef __LP64__

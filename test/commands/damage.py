@@ -1,0 +1,43 @@
+"""What contrib/fuzz has found: damaged input ends in a message, and never in a crash."""
+import struct
+import subprocess
+
+WELCOME, HEARTBEAT, LAUNCH = 0, 1, 3
+
+
+def frame(kind, *fields, source=0):
+    """A field is a number or a string; an absent string is the number 0."""
+    body = b"".join(struct.pack(">i", field) if isinstance(field, int) else
+                    struct.pack(">i", len(field) + 1) + field + b"\0" for field in fields)
+    return struct.pack(">4i", kind, source, 0, len(body)) + body
+
+
+def test_a_daemon_refuses_a_damaged_welcome(opaline):
+    for fields in ((1, 25, 0), (-1, 25, b"a"), (1, -1, b"a"), (1, 2 ** 31 - 1, b"a")):
+        with opaline.write("frames", frame(WELCOME, *fields)).open() as frames:
+            opaline.finish(opaline.start("orted", stdin=frames)).expect(1, "a message of type 0 from node 0 is damaged")
+
+
+def test_a_daemon_refuses_a_damaged_job(opaline):
+    """Each job is a real one, as a stand-in for ssh has recorded it, with one field changed."""
+    agent = opaline.write("agent", '#!/bin/sh\ntee recorded | orted\n', 0o755)
+    opaline.run(f"mpirun --mca plm_rsh_agent {agent} --host elsewhere --bind-to none true").expect(0)
+    recorded, end, kind = (opaline.directory / "recorded").read_bytes(), 0, None
+    while kind != LAUNCH:
+        kind, _, _, length = struct.unpack_from(">4i", recorded, end)
+        start, end = end + 16, end + 16 + length
+    size, (app, node, local_rank) = start + 4, range(end - 16, end - 4, 4)
+    for place, value in ((size, -1), (size, 2 ** 31 - 1), (app, 1), (node, -1), (local_rank, 1), (local_rank, -1)):
+        damaged = recorded[:place] + struct.pack(">i", value) + recorded[place + 4:end]
+        with opaline.write("frames", damaged).open() as frames:
+            opaline.finish(opaline.start("orted", stdin=frames)).expect(1, "a message of type 3 from node 0 is damaged")
+
+
+def test_mpirun_refuses_a_frame_from_no_node(opaline):
+    daemon = opaline.start("orted", stdin=subprocess.PIPE)
+    banner = daemon.stdout.readline().encode()
+    opaline.finish(daemon)
+    said = opaline.write("said", banner + frame(HEARTBEAT, 0, source=2 ** 31 - 1))
+    agent = opaline.write("agent", f"#!/bin/sh\ncat {said}; exec cat >/dev/null\n", 0o755)
+    result = opaline.run(f"mpirun --mca plm_rsh_agent {agent} --host elsewhere true")
+    assert result.status and "something other than the daemon wrote" in result.err, result

@@ -1,0 +1,133 @@
+/*
+ * The ring of opal/mca/btl/sm (ring.h, claim_in_queue and drain), scaled down to a few slots and
+ * lines. It runs for ever, so counters and stamps wrap. Checked: each packet is read once, whole and in its writer's
+ * order; nothing is overwritten before it is read; nobody waits for ever. Releases and acquires are taken to work.
+ */
+#ifdef QUEUE
+#define WRITERS 2
+#define SLOTS 2
+#define NARROW 4
+#else
+#define WRITERS 1
+#define SLOTS 4
+#define NARROW 8
+#endif
+#ifdef WIDE
+#define AREA (2 * NARROW)
+#else
+#define AREA NARROW
+#endif
+#define LONGEST 2
+#ifdef LATE_REPORT
+#define REPORT_SLOTS SLOTS
+#define REPORT_LINES NARROW
+#else
+#define REPORT_SLOTS (SLOTS / 2)
+#define REPORT_LINES (NARROW / 4)
+#endif
+#define LAPS 2
+#define SLOT_COUNT(n) (((n) + LAPS * SLOTS) % (LAPS * SLOTS))
+#define LINE_COUNT(n) (((n) + 2 * AREA) % (2 * AREA))
+#define STAMP(slots) (((slots) / SLOTS + 1) % LAPS)
+
+byte stamp[SLOTS], length[SLOTS];
+byte claimed_slots, claimed_lines, taken_slots, taken_lines;
+bool claim_lock;
+
+/* What a slot or a line holds, as 1 + writer + WRITERS * serial. The reader clears it, so that overwriting shows. */
+byte header[SLOTS], line[AREA];
+
+inline place_payload(lines)
+{
+    offset = lines % AREA;
+    if
+    :: size && offset + size > (size < LONGEST -> NARROW : AREA) -> lines = lines + AREA - offset; offset = 0
+    :: else
+    fi;
+    lines = LINE_COUNT(lines + size)
+}
+
+inline fill()
+{
+    d_step {
+        assert(!header[slot]);
+        header[slot] = 1 + _pid + WRITERS * serial;
+        for (i : 0 .. size - 1) {
+            assert(!line[offset + i]);
+            line[offset + i] = header[slot]
+        }
+        i = 0
+    }
+}
+
+#define FITS (SLOT_COUNT(claimed_slots - taken_slots) < SLOTS && LINE_COUNT(end - taken_lines) <= AREA)
+
+active [WRITERS] proctype writer()
+{
+    byte size, slot, lap, offset, end, i;
+    bit serial;
+    do
+    ::  atomic {
+#ifndef NO_CLAIM_LOCK
+            !claim_lock -> claim_lock = true;
+#endif
+            if :: size = 0 :: size = 1 :: size = LONGEST fi;
+            slot = claimed_slots % SLOTS;
+            lap = STAMP(claimed_slots);
+            end = claimed_lines;
+            place_payload(end)
+        }
+        /* The code drops the lock and tries again. Blocking here makes a hopeless wait a deadlock. */
+        d_step { FITS -> claimed_slots = SLOT_COUNT(claimed_slots + 1); claimed_lines = end; end = 0; claim_lock = false }
+#ifdef EARLY_STAMP
+        d_step { length[slot] = size; stamp[slot] = lap }
+        fill();
+#else
+        fill();
+        d_step { length[slot] = size; stamp[slot] = lap }
+#endif
+        d_step { serial = !serial; size = 0; slot = 0; lap = 0; offset = 0 }
+    od
+}
+
+inline report_if_due()
+{
+    if
+    :: SLOT_COUNT(slots - taken_slots) >= REPORT_SLOTS || LINE_COUNT(lines - taken_lines) >= REPORT_LINES ->
+        taken_slots = slots;
+        taken_lines = lines
+    :: else
+    fi
+}
+
+active proctype reader()
+{
+    byte slots, lines, slot, size, offset, i;
+    bit expected[WRITERS];
+    do
+    ::  d_step {
+            stamp[slots % SLOTS] == STAMP(slots) ->
+            slot = slots % SLOTS;
+            size = length[slot];
+            length[slot] = 0;
+            slots = SLOT_COUNT(slots + 1);
+            place_payload(lines);
+#ifdef EARLY_REPORT
+            report_if_due()
+#endif
+        }
+        d_step {
+            assert(header[slot]);
+            i = (header[slot] - 1) % WRITERS;
+            assert((header[slot] - 1) / WRITERS == expected[i]);
+            expected[i] = !expected[i];
+            for (i : 0 .. size - 1) {
+                assert(line[offset + i] == header[slot]);
+                line[offset + i] = 0
+            }
+            header[slot] = 0;
+            i = 0; slot = 0; size = 0; offset = 0
+        }
+        d_step { report_if_due() }
+    od
+}

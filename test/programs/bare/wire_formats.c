@@ -1,0 +1,105 @@
+/* What goes to another host or into a portable file has the same bytes on every processor. */
+#include "bare.h"
+
+#include "ompi/datatype/datatype.h"
+#include "opal/mca/btl/tcp/tcp.h"
+#include "orte/tree/message.h"
+
+#include <unistd.h>
+
+#define IS(bytes, length, literal) ((length) == sizeof(literal) - 1 && !memcmp(bytes, literal, length))
+
+static int packets;
+
+static bool on_packet(opal_endpoint_t *from OPAL_UNUSED, uint64_t first, uint64_t second, const void *payload,
+                      size_t length)
+{
+    assert(first == 0x0102030405060708 && second == 9 && (uintptr_t)payload % 8 == 0 && IS(payload, length, "abc"));
+    packets++;
+    return false;
+}
+
+static void tcp_frames(int ends[2])
+{
+    static const char frame[] = "\10\7\6\5\4\3\2\1\11\0\0\0\0\0\0\0\5\0\3\0\0\0\0\0abc\0\0\0\0\0";
+    static const char lent_frame[] = "\10\7\6\5\4\3\2\1\11\0\0\0\0\0\0\0\5\1\3\0\0\0\0\0abc";
+    static alignas(8) char out[TCP_BUFFER], in[TCP_BUFFER];
+    char got[64];
+    opal_channel_t channel = {0};
+    tcp_station_t station = {.channel = &channel, .link_count = 1};
+    tcp_link_t link = {.station = &station, .fd = ends[0], .writable = true, .out.bytes = out, .in.bytes = in};
+    station.hot = &link;
+    opal_list_init(&station.unsent);
+    opal_list_init(&station.links);
+    assert(tcp_route.send(&link, 0x0102030405060708, 9, "abc", 3, 5));
+    size_t length = (size_t)read(ends[1], got, sizeof got);
+    assert(IS(got, length, frame));
+    assert(tcp_route.lend(&link, 0x0102030405060708, 9, "abc", 3, 5) == 3);
+    length = (size_t)read(ends[1], got, sizeof got);
+    assert(IS(got, length, lent_frame));
+
+    opal_packet_handlers[5] = on_packet;
+    assert(write(ends[1], lent_frame, sizeof lent_frame - 1) > 0); /* which leaves the next one misaligned */
+    assert(write(ends[1], frame, sizeof frame - 1) > 0);
+    assert(tcp_poll(&station.task, false) && packets == 2);
+}
+
+/* The seal is from "openssl mac SIPHASH". */
+static void tcp_greeting(int ends[2])
+{
+    static const char knock[] = "\3\0\0\0\7\0\0\0\1\0\0\0\0\0\0\0\x88\x77\x66\x55\x44\x33\x22\x11\0\0\0\0\0\0\0\0"
+                                "\1\0\0\0\0\0\0\0\x0a\x46\xc5\xdd\x4c\x24\x77\xb0";
+    static const uint8_t secret[] = {0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15};
+    tcp_talk_t talk = {.fd = ends[0], .secret = secret};
+    assert(write(ends[1], knock, sizeof knock - 1) == sizeof(tcp_greeting_t));
+    assert(tcp_hear(&talk) == TCP_KNOCK && opal_wire64(talk.last.name) == opal_name(7, 3));
+}
+
+static void daemon_messages(void)
+{
+    orte_message_t *message = orte_message(ORTE_NOTICE, ORTE_HEAD);
+    orte_put_string(message, "ab");
+    orte_put_int(message, -2);
+    assert(IS(message->bytes, message->length, "\0\0\0\3ab\0\xff\xff\xff\xfe"));
+    assert(!strcmp(orte_get_string(message), "ab") && orte_get_int(message) == -2);
+    orte_message_free(message);
+}
+
+#define TRY_EXTERNAL32(c_type, its_number, value, literal)                                                             \
+    do {                                                                                                               \
+        ompi_datatype_t type = {                                                                                       \
+            .shape.size = sizeof(c_type), .external_size = sizeof(literal) - 1, .number = its_number};                 \
+        alignas(16) char native[1 + sizeof(c_type)], external[sizeof(literal)];                                        \
+        c_type number = value;                                                                                         \
+        ompi_external32_convert(&type, 1, memcpy(native + 1, &number, sizeof number), external + 1, true);             \
+        assert(IS(external + 1, sizeof external - 1, literal));                                                        \
+        ompi_external32_convert(&type, 1, memset(native + 1, 0, sizeof number), external + 1, false);                  \
+        memcpy(&number, native + 1, sizeof number);                                                                    \
+        assert(number == value);                                                                                       \
+    } while (0)
+
+static void external32(void)
+{
+    TRY_EXTERNAL32(int16_t, OPAL_I16, 0x0102, "\1\2");
+    TRY_EXTERNAL32(int64_t, OPAL_I64, -2, "\xff\xff\xff\xfe"); /* a long has four bytes there */
+    TRY_EXTERNAL32(uint64_t, OPAL_U64, 0xfffffffe, "\xff\xff\xff\xfe");
+    TRY_EXTERNAL32(double, OPAL_F64, -1.5, "\xbf\xf8\0\0\0\0\0\0");
+    TRY_EXTERNAL32(long double, OPAL_FLONG, 1.5L + 0x1p-60L, "\x3f\xff\x80\0\0\0\0\0\0\x10\0\0\0\0\0\0");
+}
+
+/* The rest of btl/tcp needs libevent, and a sound connection never calls on it. */
+tcp_config_t tcp_config;
+opal_packet_handler_t *opal_packet_handlers[OPAL_PACKET_KINDS];
+opal_packet_landing_t *opal_packet_landings[OPAL_PACKET_KINDS];
+_Atomic int opal_sleepers;
+
+int main(void)
+{
+    int ends[2];
+    assert(!socketpair(AF_UNIX, SOCK_STREAM, 0, ends));
+    tcp_frames(ends);
+    tcp_greeting(ends);
+    daemon_messages();
+    external32();
+    return 0;
+}

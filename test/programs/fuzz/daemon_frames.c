@@ -1,0 +1,118 @@
+/*
+ * The input is what comes over a link of the tree, after a byte that says from whom and in what pieces. A job that is
+ * unpacked must be one that a daemon can index, and must travel again.
+ */
+#include "fuzz.h"
+
+#include "orte/job/job.h"
+#include "orte/tree/tree.h"
+
+#include <event2/buffer.h>
+#include <event2/bufferevent.h>
+
+FUZZ_ALLOW_LEAKS
+
+static struct {
+    struct bufferevent *stream;
+    bufferevent_data_cb on_readable;
+    bufferevent_event_cb on_end;
+    void *link;
+} wire;
+
+/* These replace libevent's, since an opal_fatal must not leave from within its loop. */
+void bufferevent_setcb(struct bufferevent *stream, bufferevent_data_cb on_readable,
+                       bufferevent_data_cb on_written OPAL_UNUSED, bufferevent_event_cb on_end, void *link)
+{
+    if (on_readable)
+        wire = (typeof(wire)){stream, on_readable, on_end, link};
+    else if (stream == wire.stream)
+        wire.stream = NULL; /* bufferevent_free is at work */
+}
+
+static int on_greeted(void *context OPAL_UNUSED, const char *own_name, const char **name)
+{
+    *name = "child";
+    return strcmp(own_name, "stranger") ? 2 : -1;
+}
+
+static void on_lost(void *context OPAL_UNUSED, const char *why OPAL_UNUSED)
+{
+}
+
+static void on_job(orte_message_t *message)
+{
+    orte_job_t *job = orte_job_unpack(message);
+    assert(job->app_count > 0);
+    for (int i = 0; i < job->app_count; i++)
+        assert(job->apps[i].argv.count > 0);
+    for (const orte_rank_t *rank = job->ranks; job->size && rank < job->ranks + job->size; rank++) {
+        int neighbours = 0;
+        for (const orte_rank_t *other = job->ranks; other < job->ranks + job->size; other++) {
+            neighbours += other->node == rank->node;
+            assert(other == rank || other->node != rank->node || other->local_rank != rank->local_rank);
+        }
+        assert(rank->app >= 0 && rank->app < job->app_count && rank->local_rank >= 0 && rank->local_rank < neighbours);
+    }
+    orte_message_t *again = orte_message(ORTE_LAUNCH, ORTE_HEAD);
+    orte_job_pack(again, job);
+    orte_job_t *copy = orte_job_unpack(again);
+    assert(again->read == again->length && copy->size == job->size && copy->app_count == job->app_count);
+    orte_job_free(copy);
+    orte_job_free(job);
+    orte_message_free(again);
+}
+
+static void feed(const void *bytes, size_t length)
+{
+    if (!wire.stream)
+        return;
+    struct evbuffer *input = bufferevent_get_input(wire.stream);
+    evbuffer_unfreeze(input, 0);
+    evbuffer_add(input, bytes, length);
+    wire.on_readable(wire.stream, wire.link);
+}
+
+/* A job as the launcher packs it, with the input's bytes laid over it by exclusive or. */
+static void unpack_altered_job(const char *changes, size_t length)
+{
+    orte_job_t *job = orte_job_new();
+    orte_message_t *message = orte_message(ORTE_LAUNCH, ORTE_HEAD);
+    opal_strings_split(&orte_job_add_app(job)->argv, "program,argument", ",");
+    strcpy(job->name, "job");
+    job->ranks = opal_alloc(job->size = 3, sizeof *job->ranks);
+    job->ranks[1].node = job->ranks[2].local_rank = 1;
+    hwloc_bitmap_list_sscanf(job->ranks[2].processors = hwloc_bitmap_alloc(), "0-3,8,100-1000,2000");
+    orte_job_pack(message, job);
+    orte_job_free(job);
+    for (size_t i = 0; i + 1 < length; i += 2)
+        message->bytes[(unsigned char)changes[i] % message->length] ^= changes[i + 1];
+    FUZZ_MAY_EXIT(on_job(message));
+    orte_message_free(message);
+}
+
+void fuzz(char *input, size_t length)
+{
+    enum { FROM_PARENT, FROM_CHILD, FROM_LOGIN, ALTERED_JOB, ORIGINS };
+    static const orte_link_events_t events = {on_greeted, on_lost};
+    static const char banner[] = ORTE_BANNER ORTE_PROTOCOL " name\n";
+    size_t origin = (unsigned char)*input % ORIGINS, piece = 1 + (unsigned char)*input / ORIGINS;
+    if (origin == ALTERED_JOB) {
+        unpack_altered_job(input + 1, length - 1);
+        return;
+    }
+    if (!orte_tree.loop)
+        orte_tree_start();
+    orte_tree_on(ORTE_LAUNCH, on_job);
+    orte_tree.node = 1;
+    if (origin == FROM_PARENT)
+        orte_link_to_parent(-1, -1);
+    else
+        orte_link_to_child(-1, &events, NULL);
+    if (origin == FROM_CHILD)
+        feed(banner, strlen(banner));
+    FUZZ_MAY_EXIT(for (size_t at = 1; at < length; at += piece) feed(input + at, OPAL_MIN(piece, length - at)));
+    assert(orte_tree.node >= 0 && orte_tree.silence_seconds >= 0 && (origin == FROM_PARENT || orte_tree.node == 1));
+    if (wire.stream)
+        wire.on_end(wire.stream, BEV_EVENT_READING | BEV_EVENT_EOF, wire.link);
+    event_base_loop(orte_tree.loop, EVLOOP_NONBLOCK);
+}

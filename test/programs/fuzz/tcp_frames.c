@@ -1,0 +1,136 @@
+/*
+ * The input is what comes over a connection of btl/tcp, after a byte that says in what pieces. The handlers must get
+ * what a plain reading of the whole finds. The same bytes are also said to a listener, which must not be fooled.
+ */
+#include "fuzz.h"
+
+#include "opal/mca/btl/tcp/tcp.h"
+#include "opal/util/system.h"
+
+#include <unistd.h>
+
+enum { PLAIN = OPAL_PACKET_PML, AWAITED, LANDING };
+
+tcp_station_t tcp_stations[OPAL_CHANNELS];
+opal_packet_handler_t *opal_packet_handlers[OPAL_PACKET_KINDS];
+opal_packet_landing_t *opal_packet_landings[OPAL_PACKET_KINDS];
+
+static struct {
+    const char *next, *end;
+    uint64_t first, second, lent_left;
+    unsigned kind;
+    bool broken, closed;
+} model;
+
+static uint64_t word_at(const char *bytes)
+{
+    uint64_t word = 0;
+    for (int i = 7; i >= 0; i--)
+        word = word << 8 | (unsigned char)bytes[i];
+    return word;
+}
+
+/* Finds the next packet that is not lent, or the next bytes of one that is. Returns the length, or -1 at the end. */
+static int64_t read_header(void)
+{
+    while (!model.lent_left && model.end - model.next >= TCP_HEADER) {
+        uint64_t control = word_at(model.next + 16), length = control >> TCP_LENGTH_SHIFT;
+        model.first = word_at(model.next);
+        model.second = word_at(model.next + 8);
+        model.kind = control & 255;
+        model.broken = model.kind < PLAIN || model.kind > LANDING || (!(control & TCP_LENT) && length > 65536);
+        if (model.broken)
+            return -1;
+        model.next += TCP_HEADER;
+        if (!(control & TCP_LENT))
+            return (int64_t)OPAL_ROUND_UP(length, 8) <= model.end - model.next ? (int64_t)length : -1;
+        model.lent_left = length;
+    }
+    return model.lent_left && model.next < model.end ? (int64_t)model.lent_left : -1;
+}
+
+static bool on_packet(opal_endpoint_t *from OPAL_UNUSED, uint64_t first, uint64_t second, const void *payload,
+                      size_t length)
+{
+    int64_t expected = read_header();
+    assert(expected >= 0 && first == model.first && second == model.second);
+    assert(model.lent_left ? length <= model.lent_left : length == (size_t)expected && (uintptr_t)payload % 8 == 0);
+    assert(!memcmp(payload, model.next, length));
+    model.next += model.lent_left ? length : OPAL_ROUND_UP(length, 8);
+    model.lent_left -= model.lent_left ? length : 0;
+    return model.kind != PLAIN;
+}
+
+static void *landing_place(opal_endpoint_t *from OPAL_UNUSED, uint64_t first, size_t *room)
+{
+    static char place[64];
+    *room = first % sizeof place;
+    return *room ? place + sizeof place - *room : NULL;
+}
+
+void tcp_link_close(tcp_link_t *link, int error)
+{
+    assert(read_header() < 0 && model.broken == (error != 0));
+    model.closed = true;
+    link->station->hot = NULL;
+    link->station->link_count = 0;
+}
+
+/* The rest of btl/tcp, which one connection that only receives never needs. */
+#define UNREACHED(name)                                                                                                \
+    void unreached_##name(void) __asm__(#name);                                                                        \
+    void unreached_##name(void)                                                                                        \
+    {                                                                                                                  \
+        abort();                                                                                                       \
+    }
+UNREACHED(tcp_flush_station)
+UNREACHED(tcp_link_watch)
+UNREACHED(tcp_readable_links)
+UNREACHED(opal_service_loop)
+
+static void read_frames(const char *bytes, size_t length, size_t piece, bool served)
+{
+    static alignas(8) char buffer[TCP_BUFFER];
+    int ends[2];
+    assert(!socketpair(AF_UNIX, SOCK_STREAM | SOCK_NONBLOCK, 0, ends));
+    opal_channel_t channel = {.index = served ? OPAL_MESSAGE_CHANNELS : 0};
+    tcp_station_t station = {.channel = &channel, .link_count = 1};
+    tcp_link_t link = {.station = &station, .fd = ends[0], .in.bytes = buffer};
+    station.hot = &link;
+    opal_list_init(&station.unsent);
+    model = (typeof(model)){.next = bytes, .end = bytes + length};
+    for (size_t at = 0; !model.closed; at += piece) {
+        if (at < length)
+            assert(write(ends[1], bytes + at, OPAL_MIN(piece, length - at)) > 0);
+        else
+            shutdown(ends[1], SHUT_WR);
+        while (!model.closed && tcp_poll(&station.task, false))
+            continue;
+    }
+    close(ends[0]);
+    close(ends[1]);
+}
+
+static void hear_greeting(const char *bytes, size_t length)
+{
+    int ends[2];
+    assert(!socketpair(AF_UNIX, SOCK_STREAM | SOCK_NONBLOCK, 0, ends));
+    uint8_t secret[TCP_SECRET_BYTES];
+    opal_random(secret, sizeof secret);
+    tcp_talk_t talk = {.fd = ends[0], .secret = secret};
+    assert(write(ends[1], bytes, length) == (ssize_t)length);
+    assert(tcp_hear(&talk) == (length < sizeof(tcp_greeting_t) ? TCP_HEARD_PART : TCP_HEARD_NOISE));
+    close(ends[0]);
+    close(ends[1]);
+}
+
+void fuzz(char *input, size_t length)
+{
+    if (!length)
+        return;
+    opal_packet_handlers[PLAIN] = opal_packet_handlers[AWAITED] = opal_packet_handlers[LANDING] = on_packet;
+    opal_packet_landings[LANDING] = landing_place;
+    size_t steps = 1 + (unsigned char)*input / 2;
+    read_frames(input + 1, length - 1, steps * steps, *input & 1);
+    hear_greeting(input + 1, length - 1);
+}
