@@ -15,7 +15,8 @@ def functions_named(opaline, source, flags):
 def test_every_function_is_called_by_a_test(opaline):
     called = set()
     for source in sorted((ROOT / "test").glob("*/*.c")):
-        if "MPI_" in source.read_text():
+        text = source.read_text()
+        if "MPI_" in text and not re.search(r'(?m)^#include "(opal|orte|ompi)/', text):
             for flags in opaline.widths(source).values():
                 called |= functions_named(opaline, source, flags)
     functions = opaline.functions()
