@@ -55,7 +55,8 @@ OPAL_FEATURE([X86_TARGETS], [AVX2 and AVX-512 as function targets],
      __attribute__((target("avx512f,avx512bw,avx512dq,avx512vl"))) int b(void) { return 2; }],
     [__builtin_cpu_init(); return __builtin_cpu_supports("avx512vl") ? b() : a();])
 OPAL_FEATURE([THREAD_POINTER], [__builtin_thread_pointer], [], [return !__builtin_thread_pointer();])
-OPAL_LINUX_FEATURE([LINUX], [Linux's flags for madvise, fcntl and sockets], [#include <linux/sockios.h>], [return SIOCOUTQ;])
+OPAL_LINUX_FEATURE([LINUX], [Linux's flags for madvise, fcntl and sockets], [#include <linux/sockios.h>
+#include <sys/ioctl.h>], [return SIOCOUTQ;])
 OPAL_LINUX_FEATURE([EPOLL], [epoll and timerfd], [#include <sys/epoll.h>
 #include <sys/timerfd.h>], [return epoll_create1(0) + timerfd_create(0, 0);])
 OPAL_LINUX_FEATURE([MEMBARRIER], [membarrier], [#include <linux/membarrier.h>

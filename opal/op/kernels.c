@@ -79,6 +79,9 @@ UNALIGNED(C128, quadruple_complex_t)
 /* clang-format on */
 
 /* The pragma holds when `out` is an input too: no iteration reads what another wrote. */
+#ifdef __clang__
+#pragma clang diagnostic ignored "-Wpass-failed" /* a loop that it cannot vectorise is still right */
+#endif
 #define DEFINE(isa, number, op, formula, twin)                                                                         \
     OPAL_TARGET_##isa static void op##_##number##_##isa(const void *left, const void *right, void *out, size_t count)  \
     {                                                                                                                  \

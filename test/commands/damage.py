@@ -12,15 +12,22 @@ def frame(kind, *fields, source=0):
     return struct.pack(">4i", kind, source, 0, len(body)) + body
 
 
+def feed_a_daemon(opaline, frames):
+    return opaline.run("sh -c", [f"cat {opaline.write('frames', frames)} | orted"], seconds=30)
+
+
+def test_a_daemon_refuses_a_file_for_a_link(opaline):
+    opaline.run("orted", seconds=30).expect(1, "neither a pipe nor a socket")
+
+
 def test_a_daemon_refuses_a_damaged_welcome(opaline):
     for fields in ((1, 25, 0), (-1, 25, b"a"), (1, -1, b"a"), (1, 2 ** 31 - 1, b"a")):
-        with opaline.write("frames", frame(WELCOME, *fields)).open() as frames:
-            opaline.finish(opaline.start("orted", stdin=frames)).expect(1, "a message of type 0 from node 0 is damaged")
+        feed_a_daemon(opaline, frame(WELCOME, *fields)).expect(1, "a message of type 0 from node 0 is damaged")
 
 
 def test_a_daemon_refuses_a_damaged_job(opaline):
     """Each job is a real one, as a stand-in for ssh has recorded it, with one field changed."""
-    agent = opaline.write("agent", '#!/bin/sh\ntee recorded | orted\n', 0o755)
+    agent = opaline.write("agent", '#!/bin/sh\ntee recorded | orted | cat\n', 0o755)
     opaline.run(f"mpirun --mca plm_rsh_agent {agent} --host elsewhere --bind-to none true").expect(0)
     recorded, end, kind = (opaline.directory / "recorded").read_bytes(), 0, None
     while kind != LAUNCH:
@@ -29,8 +36,7 @@ def test_a_daemon_refuses_a_damaged_job(opaline):
     size, (app, node, local_rank) = start + 4, range(end - 16, end - 4, 4)
     for place, value in ((size, -1), (size, 2 ** 31 - 1), (app, 1), (node, -1), (local_rank, 1), (local_rank, -1)):
         damaged = recorded[:place] + struct.pack(">i", value) + recorded[place + 4:end]
-        with opaline.write("frames", damaged).open() as frames:
-            opaline.finish(opaline.start("orted", stdin=frames)).expect(1, "a message of type 3 from node 0 is damaged")
+        feed_a_daemon(opaline, damaged).expect(1, "a message of type 3 from node 0 is damaged")
 
 
 def test_mpirun_refuses_a_frame_from_no_node(opaline):

@@ -73,6 +73,14 @@ def test_a_lost_host_over_ssh(opaline):
     lose_a_host(opaline, on_hosts, f"{TOLERANT} --host head:1,a:2,b:2 --mca plm_rsh_radix 1")
 
 
+def test_each_host_gets_one_daemon_from_the_head(opaline):
+    agent = opaline.write("agent", '#!/bin/sh\necho "$1 $PPID" >>logins\nexec orted\n', 0o755)
+    hosts = f"--host a,b,c --bind-to none --mca plm_rsh_radix 1 --mca plm_rsh_agent {agent}"
+    opaline.run(TOLERANT, hosts, "sleep 0.5").expect(0)
+    names, parents = zip(*map(str.split, (opaline.directory / "logins").read_text().splitlines()))
+    assert sorted(names) == ["a", "b", "c"] and len(set(parents)) == 1
+
+
 def test_a_lost_host_under_slurm(opaline):
     ranks = opaline.write("ranks", "".join(f"rank {rank}=n{node} slot=0\n" for rank, node in enumerate("12211")))
     lose_a_host(opaline, under_slurm, f"salloc -Q -N2 -n8 {TOLERANT} --rankfile {ranks}")

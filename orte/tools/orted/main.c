@@ -9,6 +9,7 @@
 #include <fcntl.h>
 #include <signal.h>
 #include <stdio.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
 enum { CALL_SECONDS = 20 };
@@ -55,9 +56,17 @@ static void ignore(int number OPAL_UNUSED)
 {
 }
 
+static bool can_be_awaited(int fd)
+{
+    struct stat status;
+    return fstat(fd, &status) == 0 && (S_ISFIFO(status.st_mode) || S_ISSOCK(status.st_mode));
+}
+
 static int link_up(bool call_back)
 {
     char name[ORTE_DOOR_NAME_MAX + 1] = "";
+    if (!call_back && !(can_be_awaited(STDIN_FILENO) && can_be_awaited(STDOUT_FILENO)))
+        return opal_fail("its input or output is neither a pipe nor a socket; plm_rsh_agent must pass both on");
     int input = call_back ? orte_door_enter(opal_trim(fgets(name, sizeof name, stdin) ? name : name + 1), CALL_SECONDS)
                           : fcntl(STDIN_FILENO, F_DUPFD_CLOEXEC, 3);
     if (input < 0)

@@ -117,8 +117,9 @@ static void start_one(int number)
 static void ready(int node)
 {
     int64_t first = (int64_t)node * config.radix + 1;
-    for (int64_t child = first; !config.flat && child < OPAL_MIN(first + config.radix, tree_size); child++)
-        start_one((int)child);
+    for (int64_t child = first; child < OPAL_MIN(first + config.radix, tree_size); child++)
+        if (parent((int)child) == node)
+            start_one((int)child);
 }
 
 static int start(const orte_launch_t *launch)
