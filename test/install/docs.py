@@ -5,7 +5,7 @@ import shutil
 from hosts import on_hosts, under_slurm
 from support import ROOT, Skip
 
-PAGES = [ROOT / "README.md", ROOT / "CONTRIBUTING.md", *sorted(ROOT.glob("docs/*.md"))]
+PAGES = sorted([*ROOT.glob("*.md"), *ROOT.glob("docs/*.md")])
 COMMANDS = r"(?:mpi(?:run|exec|cc|cxx|fort)|osh(?:run|cc)|ompi_info|man|cc|mkdir|export|srun) "
 
 
