@@ -104,6 +104,17 @@ static OPAL_COLD int too_long(const char *from, size_t sent, const char *to, siz
     return ompi_fail(MPI_ERR_TRUNCATE, "the %s has %zu bytes, and the %s has room for %zu", from, sent, to, room);
 }
 
+/* What lies past a short origin is only fetched. Accesses keep their order, so the update's own result comes last. */
+static OPAL_COLD void fetch_the_rest(opal_rma_target_t *target, opal_rma_access_t *access)
+{
+    opal_rma_access_t read = {.verb = access->verb, .remote = access->remote, .result = access->result};
+    read.verb.action = OPAL_RMA_READ;
+    if (access->origin.size)
+        opal_rma_begin(target, &read, NULL);
+    else
+        *access = read;
+}
+
 /* The access lacks only its remote cursor. A request is asked for if `request` is not NULL. */
 static OPAL_ALWAYS_INLINE int issue(ompi_win_t *win, aim_t aim, opal_rma_access_t *access, ompi_request_t **request)
 {
@@ -126,10 +137,8 @@ static OPAL_ALWAYS_INLINE int issue(ompi_win_t *win, aim_t aim, opal_rma_access_
         return too_long("target", length, verb.action == OPAL_RMA_GET ? "origin" : "result", access->result.size);
     if (verb.action == OPAL_RMA_GET || verb.action == OPAL_RMA_READ || verb.action == OPAL_RMA_COMPARE_SWAP)
         atomic_store_explicit(&win->may_be_polled, true, memory_order_relaxed);
-    else if (verb.fetches && OPAL_UNLIKELY(access->origin.size < length)) /* the rest is only fetched */
-        opal_rma_perform(&member->memory, &(opal_rma_access_t){.verb = {OPAL_RMA_READ, verb.number, verb.unit, true},
-                                                               .remote = access->remote,
-                                                               .result = access->result});
+    else if (verb.fetches && OPAL_UNLIKELY(access->origin.size < length))
+        fetch_the_rest(&member->memory, access);
 
     char *mapped = member->memory.mapped;
     const opal_cursor_t *local = verb.action == OPAL_RMA_PUT ? &access->origin : &access->result;
@@ -209,6 +218,9 @@ static int accumulate(ompi_data_t origin, ompi_data_t result, aim_t aim, const o
         return rc;
     if (!is_no_op(op))
         access.origin = ompi_cursor(origin);
+    if (access.verb.action == OPAL_RMA_REPLACE && origin.type != aim.type && access.origin.size % access.verb.unit)
+        return ompi_fail(MPI_ERR_TYPE, "the origin has %zu bytes, which end inside one of the target's elements of %d",
+                         access.origin.size, access.verb.unit);
     if (result.type)
         access.result = ompi_cursor(result);
     return issue(win, aim, &access, request);

@@ -263,6 +263,48 @@ TEST(wrong_accesses_and_epochs_are_refused_and_change_nothing)
     MPI_Type_free(&backwards);
 }
 
+TEST(an_origin_that_ends_inside_an_element_replaces_nothing)
+{
+    char bytes[6] = "sixes";
+    MPI_Datatype spaced;
+    MPI_Type_vector(2, 1, 2, MPI_INT, &spaced);
+    MPI_Type_commit(&spaced);
+    for (int kind = 0; kind < WINDOW_KINDS; kind++) {
+        window_t w = window_new(kind, 3 * sizeof(int));
+        MPI_Aint at = w.starts[1 - rank];
+        MPI_Win_set_errhandler(w.win, MPI_ERRORS_RETURN);
+        MPI_Win_fence(0, w.win);
+        CHECK_ERROR(MPI_Accumulate(bytes, 1, MPI_BYTE, 1 - rank, at, 1, MPI_INT, MPI_REPLACE, w.win), MPI_ERR_TYPE);
+        CHECK_ERROR(MPI_Accumulate(bytes, 6, MPI_BYTE, 1 - rank, at, 1, spaced, MPI_REPLACE, w.win), MPI_ERR_TYPE);
+        MPI_Win_fence(0, w.win);
+        CHECK(!memcmp(w.base, (int[3]){0}, 3 * sizeof(int)));
+        window_free(&w);
+    }
+    MPI_Type_free(&spaced);
+}
+
+TEST(a_fetch_past_a_short_origin_is_complete_or_refused)
+{
+    int other = 1 - rank, seen[3];
+    MPI_Request request;
+    window_t w = window_new(DYNAMIC, 2 * sizeof(int));
+    MPI_Aint at = w.starts[other];
+    MPI_Win_set_errhandler(w.win, MPI_ERRORS_RETURN);
+    MPI_Win_lock(MPI_LOCK_SHARED, other, 0, w.win);
+    for (int count = 0; count < 2; count++) {
+        seen[0] = seen[1] = -1;
+        MPI_Accumulate((int[]){3, 4}, 2, MPI_INT, other, at, 2, MPI_INT, MPI_REPLACE, w.win);
+        MPI_Rget_accumulate(&(int){1}, count, MPI_INT, seen, 2, MPI_INT, other, at, 2, MPI_INT, MPI_SUM, w.win,
+                            &request);
+        MPI_Wait(&request, MPI_STATUS_IGNORE);
+        CHECK(seen[0] == 3 && seen[1] == 4);
+        MPI_Get_accumulate((int[]){0}, count, MPI_INT, seen, 3, MPI_INT, other, at, 3, MPI_INT, MPI_SUM, w.win);
+        CHECK_ERROR(MPI_Win_flush(other, w.win), MPI_ERR_RMA_RANGE);
+    }
+    MPI_Win_unlock(other, w.win);
+    window_free(&w);
+}
+
 TEST(a_window_that_one_rank_cannot_make_fails_on_all)
 {
     char *base;
