@@ -1,6 +1,7 @@
 /*
- * A large block is a segment. Smaller ones are cut from arenas, in powers of two, and are kept for reuse by size. What
- * the rounding adds is never touched, so it takes only addresses. No bookkeeping lies where a peer could spoil it.
+ * A large block is a segment. Smaller ones are cut from arenas, in powers of two, and are kept for reuse by size and
+ * alignment. What the rounding adds is never touched, so it takes only addresses. No bookkeeping lies where a peer
+ * could spoil it.
  */
 #include "opal/rma/memory.h"
 
@@ -35,13 +36,13 @@ typedef struct block {
     char *address;
     int order;          /* 0 unless it is from an arena */
     mapping_t *segment; /* if it has one to itself */
-    struct block *next_free;
+    struct block **free_list, *next_free;
 } block_t;
 
 static pthread_mutex_t mutex = PTHREAD_MUTEX_INITIALIZER;
 static opal_link_t own = {&own, &own}, foreign = {&foreign, &foreign};
-static void *blocks_in_use; /* a search tree */
-static block_t *free_blocks[LARGEST_ORDER + 1];
+static void *blocks_in_use;                         /* a search tree */
+static block_t *free_blocks[LARGEST_ORDER + 1][64]; /* by the orders of size and alignment */
 static struct {
     char *next, *end;
     size_t total;
@@ -101,7 +102,6 @@ static char *aligned(char *address, size_t alignment)
 /* Each arena is as large as all before it, so that they take few descriptors. */
 static char *cut_from_arena(size_t size, size_t alignment)
 {
-    alignment = OPAL_MAX(alignment, OPAL_MIN(size, PAGE_ALIGNMENT));
     if ((uintptr_t)aligned(arena.next, alignment) + size > (uintptr_t)arena.end) {
         mapping_t *segment = new_segment(OPAL_MAX(OPAL_MAX(arena.total, FIRST_ARENA), size + alignment));
         if (!segment)
@@ -122,9 +122,11 @@ static block_t *new_block(size_t size, size_t alignment, bool shareable)
     while (order <= LARGEST_ORDER && (size_t)1 << order < size)
         order++;
     if (shareable && order <= LARGEST_ORDER) {
-        block_t *used = free_blocks[order];
-        if (used && aligned(used->address, alignment) == used->address) {
-            free_blocks[order] = used->next_free;
+        alignment = OPAL_MAX(alignment, OPAL_MIN((size_t)1 << order, PAGE_ALIGNMENT));
+        block.free_list = &free_blocks[order][__builtin_ctzll(alignment)];
+        block_t *used = *block.free_list;
+        if (used) {
+            *block.free_list = used->next_free;
             return used;
         }
         if ((block.address = cut_from_arena((size_t)1 << order, alignment)))
@@ -161,8 +163,8 @@ static void release(block_t *block)
         if (block->order >= RETURNED_ORDER)
             madvise(first, ((size_t)1 << block->order) - OPAL_SEGMENT_GRAIN, MADV_REMOVE);
 #endif
-        block->next_free = free_blocks[block->order];
-        free_blocks[block->order] = block;
+        block->next_free = *block->free_list;
+        *block->free_list = block;
         return;
     }
     if (block->segment) {

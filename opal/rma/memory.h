@@ -12,7 +12,7 @@ typedef struct {
 
 /*
  * Not zeroed, and aligned to a cache line at least. It is private unless `shareable`, and also if no segment can be
- * made; the cause is then recorded. NULL if there is no memory.
+ * made; the cause is then recorded. NULL if there is no memory. `alignment` is a power of two.
  */
 OPAL_API void *opal_memory_allocate(size_t size, size_t alignment, bool shareable);
 /* False if no block starts there. */

@@ -344,6 +344,25 @@ TEST(blocks_of_alloc_mem_never_overlap, .btls = "sm")
     }
 }
 
+TEST(aligned_blocks_of_alloc_mem_are_used_again_beside_plain_ones, .btls = "sm")
+{
+    enum { ROUNDS = 20 };
+    uintptr_t first = 0;
+    MPI_Info info;
+    MPI_Info_create(&info);
+    MPI_Info_set(info, "mpi_minimum_memory_alignment", "65536");
+    for (int round = 0; round < ROUNDS; round++) {
+        char *aligned, *plain;
+        MPI_Alloc_mem(100, info, &aligned);
+        MPI_Alloc_mem(100, MPI_INFO_NULL, &plain);
+        first = first ? first : (uintptr_t)aligned;
+        CHECK(first % 65536 == 0 && (uintptr_t)aligned == first);
+        MPI_Free_mem(aligned);
+        MPI_Free_mem(plain);
+    }
+    MPI_Info_free(&info);
+}
+
 static int descriptors(void)
 {
     int count = 0;
