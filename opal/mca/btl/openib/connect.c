@@ -92,7 +92,8 @@ void openib_connect(openib_link_t *link)
 static int greet(openib_link_t *link, const uint8_t *secret, int (*send)(struct rdma_cm_id *, struct rdma_conn_param *),
                  uint8_t most_served, uint8_t most_asked)
 {
-    openib_link_create_queue(link);
+    if (!openib_link_create_queue(link))
+        return -1;
     hello_t hello = {.name = opal_wire64(opal_self.name),
                      .window = opal_wire64((uint64_t)link->lane->window),
                      .channel = (uint8_t)link->lane->channel->index,
@@ -141,6 +142,14 @@ static void adopt(openib_link_t *link)
         opal_self.look_up(proc);
 }
 
+/* The peer calls again. So may we, if we have its card. */
+static void drop_answer(openib_link_t *link)
+{
+    openib_link_close(link);
+    link->state = link->endpoint->proc->btl == &openib_btl ? OPENIB_IDLE : OPENIB_CALLED;
+    openib_link_changed(link);
+}
+
 static void answer(struct rdma_cm_id *id, const hello_t *hello, const struct rdma_conn_param *terms)
 {
     if (!knows_secret(hello) || hello->channel >= OPAL_CHANNELS || id->verbs != openib_port.context) {
@@ -163,6 +172,8 @@ static void answer(struct rdma_cm_id *id, const hello_t *hello, const struct rdm
         set_timeout(id);
         if (greet(link, hello->secret, rdma_accept, terms->responder_resources, terms->initiator_depth) == 0)
             hear(link, hello, terms);
+        else if (errno == EINVAL) /* the caller has died, or has tired of waiting */
+            drop_answer(link);
         else
             openib_refused("accept a connection", errno);
         adopt(link);
@@ -172,13 +183,8 @@ static void answer(struct rdma_cm_id *id, const hello_t *hello, const struct rdm
 
 static void on_failed_attempt(openib_link_t *link, const struct rdma_cm_event *event, bool crossed)
 {
-    bool ours = link->state == OPENIB_CALLING;
     openib_link_close(link);
-    if (!ours) {
-        /* The peer calls again. So may we, if we have its card. */
-        link->state = link->endpoint->proc->btl == &openib_btl ? OPENIB_IDLE : OPENIB_CALLED;
-        openib_link_changed(link);
-    } else if (crossed) {
+    if (crossed) {
         link->state = OPENIB_CALLED;
     } else if (link->attempts < ATTEMPTS) {
         call(link);
@@ -217,7 +223,9 @@ static void advance(openib_link_t *link, const struct rdma_cm_event *event, cons
     case RDMA_CM_EVENT_TIMEWAIT_EXIT:
         break;
     default:
-        if (link->state == OPENIB_CALLING || link->state == OPENIB_ANSWERING)
+        if (link->state == OPENIB_ANSWERING)
+            drop_answer(link);
+        else if (link->state == OPENIB_CALLING)
             on_failed_attempt(link, event, event->event == RDMA_CM_EVENT_REJECTED && *hello->secret == CALLS_CROSSED);
     }
 }

@@ -26,8 +26,16 @@ openib_link_t *openib_link_to(opal_endpoint_t *endpoint)
     return link;
 }
 
+/* Once a caller has hung up, the kernel has no terms for a queue pair that would answer it. */
+static bool is_withdrawn(const openib_link_t *link)
+{
+    struct ibv_qp_attr terms = {.qp_state = IBV_QPS_INIT};
+    int mask;
+    return link->state == OPENIB_ANSWERING && rdma_init_qp_attr(link->id, &terms, &mask) != 0 && errno == EINVAL;
+}
+
 /* No query tells how much inline data a device takes, so the first queue pair finds out. */
-void openib_link_create_queue(openib_link_t *link)
+bool openib_link_create_queue(openib_link_t *link)
 {
     static int refusals;
     openib_lane_t *lane = link->lane;
@@ -43,12 +51,16 @@ void openib_link_create_queue(openib_link_t *link)
             .qp_type = IBV_QPT_RC};
         if (rdma_create_qp(link->id, openib_port.domain, &shape) == 0)
             break;
+        int error = errno;
+        if (is_withdrawn(link))
+            return false;
         if (!link->inline_bytes)
-            openib_refused("create a queue pair", errno);
+            openib_refused("create a queue pair", error);
     }
     link->queue = link->id->qp;
     link->next_by_number = lane->by_number[link->queue->qp_num % OPENIB_BUCKETS];
     lane->by_number[link->queue->qp_num % OPENIB_BUCKETS] = link;
+    return true;
 }
 
 /* For an attempt that has posted nothing. */

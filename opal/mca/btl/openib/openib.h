@@ -137,7 +137,8 @@ void openib_connect(openib_link_t *link);
 
 /* link.c */
 openib_link_t *openib_link_to(opal_endpoint_t *endpoint);
-void openib_link_create_queue(openib_link_t *link);
+/* False, with errno set, if the call that the link answers has been withdrawn. */
+bool openib_link_create_queue(openib_link_t *link);
 void openib_link_close(openib_link_t *link);
 void openib_link_ready(openib_link_t *link);
 void openib_link_changed(openib_link_t *link);
