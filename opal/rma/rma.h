@@ -49,7 +49,10 @@ typedef struct {
 /* Sets the key. The region stays where it is until it is withdrawn, and by then every access to it has been flushed. */
 OPAL_API void opal_rma_expose(opal_rma_region_t *region);
 OPAL_API void opal_rma_withdraw(opal_rma_region_t *region);
-/* Refuses every access from now on, and keeps the id from other regions until it is withdrawn. */
+/*
+ * Refuses every packet from now on, and keeps the id from other regions until it is withdrawn. RDMA still reaches the
+ * memory for as long as its registration is cached.
+ */
 OPAL_API void opal_rma_close(opal_rma_region_t *region);
 
 /* For dynamic regions. They fail if the memory overlaps what is attached, or if nothing is attached at `base`. */
