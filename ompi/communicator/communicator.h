@@ -51,6 +51,12 @@ static inline bool ompi_is_root(const ompi_comm_t *comm, int root)
     return comm->remote_group ? root == MPI_ROOT : root == comm->rank;
 }
 
+/* The intracommunicator of all its members. */
+static inline ompi_comm_t *ompi_comm_whole(ompi_comm_t *comm)
+{
+    return comm->both ? comm->both : comm;
+}
+
 static inline opal_name_t ompi_peer_name(const ompi_comm_t *comm, int rank)
 {
     return ompi_group_name(comm->remote_group ? comm->remote_group : comm->group, rank);

@@ -12,11 +12,6 @@
 
 #define INT64 ompi_predefined_type(MPI_INT64_T)
 
-static ompi_comm_t *whole(ompi_comm_t *comm)
-{
-    return comm->both ? comm->both : comm;
-}
-
 /* Activates `comm`, whose members are those of `among`, or else frees it. */
 static int agree(ompi_comm_t *among, ompi_comm_t *comm, ompi_comm_t **newcomm)
 {
@@ -33,7 +28,7 @@ static int agree(ompi_comm_t *among, ompi_comm_t *comm, ompi_comm_t **newcomm)
  * `parent`, unless NULL, ends it. */
 static int agree_by_key(uint64_t key, const ompi_comm_t *parent, ompi_comm_t *comm, ompi_comm_t **newcomm)
 {
-    ompi_group_t *members = whole(comm)->group;
+    ompi_group_t *members = ompi_comm_whole(comm)->group;
     ompi_comm_t *meeting =
         ompi_comm_activate(ompi_comm_new(members, NULL, false), ompi_context_derive(key ^ ompi_group_hash(members)));
     if (parent)
@@ -63,7 +58,7 @@ static int discard(ompi_comm_t **comm, int rc)
 
 int ompi_comm_dup_with_info(ompi_comm_t *comm, ompi_info_t *info, ompi_comm_t **newcomm)
 {
-    int copied, rc = agree(whole(comm), copy_of(comm, info, &copied), newcomm);
+    int copied, rc = agree(ompi_comm_whole(comm), copy_of(comm, info, &copied), newcomm);
     return rc == MPI_SUCCESS && copied ? discard(newcomm, copied) : rc;
 }
 
@@ -84,12 +79,13 @@ int ompi_comm_idup_with_info(ompi_comm_t *comm, ompi_info_t *info, ompi_comm_t *
     ompi_comm_t *copy = *newcomm = copy_of(comm, info, &rc);
     copy->context = ompi_context_issue(comm->channel->index);
     if (rc != MPI_SUCCESS) {
-        ompi_bcast(&copy->context, 1, INT64, 0, whole(comm), NULL);
+        ompi_bcast(&copy->context, 1, INT64, 0, ompi_comm_whole(comm), NULL);
         return discard(newcomm, rc);
     }
-    ompi_schedule_t *schedule = ompi_schedule_new(whole(comm), NULL);
-    ompi_coll_plan(schedule,
-                   &(ompi_coll_t){.kind = OMPI_BCAST, .comm = whole(comm), .receive.data = {&copy->context, 1, INT64}});
+    ompi_schedule_t *schedule = ompi_schedule_new(comm, NULL);
+    ompi_coll_plan(
+        schedule,
+        &(ompi_coll_t){.kind = OMPI_BCAST, .comm = ompi_comm_whole(comm), .receive.data = {&copy->context, 1, INT64}});
     ompi_schedule_call(schedule, finish_idup, copy);
     return ompi_schedule_launch(schedule, &(ompi_deferred_t){.request = request});
 }
@@ -128,7 +124,7 @@ static ompi_group_t *group_of_color(const ompi_group_t *group, choice_t *choices
 int ompi_comm_split_wide(ompi_comm_t *comm, bool member, int64_t color, int key, ompi_info_t *info,
                          ompi_comm_t **newcomm)
 {
-    ompi_comm_t *all = whole(comm);
+    ompi_comm_t *all = ompi_comm_whole(comm);
     choice_t mine = {member ? color : MPI_UNDEFINED, key, all->rank == 0 ? (int64_t)ompi_context_issue(-1) : 0};
     choice_t *choices = opal_alloc((size_t)all->size, sizeof *choices);
     int rc = ompi_allgather(&mine, 3, INT64, choices, 3, INT64, all, NULL);

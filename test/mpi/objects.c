@@ -137,3 +137,28 @@ TEST(handles_survive_the_table_growing, .ranks = "1", .btls = "self")
         MPI_Type_free(&types[i]);
     }
 }
+
+static MPI_Comm blamed;
+
+static void note_culprit(MPI_Comm *comm, int *code, ...)
+{
+    blamed = *comm;
+    handled = *code;
+}
+
+TEST(a_collective_request_fails_to_its_intercommunicator, .btls = "sm")
+{
+    MPI_Comm inter;
+    MPI_Errhandler handler;
+    MPI_Request request;
+    int words[2] = {0};
+    MPI_Intercomm_create(MPI_COMM_SELF, 0, WORLD, !rank, 0, &inter);
+    MPI_Comm_create_errhandler(note_culprit, &handler);
+    MPI_Comm_set_errhandler(inter, handler);
+    MPI_Errhandler_free(&handler);
+    MPI_Ibcast(words, rank ? 1 : 2, MPI_INT, rank ? 0 : MPI_ROOT, inter, &request);
+    MPI_Wait(&request, MPI_STATUS_IGNORE);
+    CHECK_ERROR(handled, rank ? MPI_ERR_TRUNCATE : MPI_SUCCESS);
+    CHECK(!rank || blamed == inter);
+    MPI_Comm_free(&inter);
+}

@@ -34,7 +34,8 @@ typedef struct {
 
 typedef struct ompi_schedule {
     ompi_request_t request;
-    ompi_team_t team; /* peers are ranks of this; a planner may change it for a while */
+    ompi_comm_t *among; /* carries the transfers; errors go to the request's communicator, which holds this one */
+    ompi_team_t team;   /* peers are ranks of this; a planner may change it for a while */
     ompi_op_t *op;
 
     opal_task_t task;
@@ -50,7 +51,7 @@ typedef struct ompi_schedule {
     alignas(16) char arena[512];
 } ompi_schedule_t;
 
-/* For the whole of an intracommunicator. The caller holds no channel's lock, here or below. */
+/* Its team is all of ompi_comm_whole(comm). The caller holds no channel's lock, here or below. */
 OPAL_API ompi_schedule_t *ompi_schedule_new(ompi_comm_t *comm, ompi_op_t *op);
 /* Runs it to its end, or makes it the request that `later` asks for. Either way it is no longer the caller's. */
 OPAL_API int ompi_schedule_launch(ompi_schedule_t *schedule, ompi_deferred_t *later);

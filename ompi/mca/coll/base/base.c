@@ -59,7 +59,7 @@ int ompi_coll_execute(const ompi_coll_t *call, ompi_deferred_t *later)
     for (size_t i = 0; !later && i < component_count; i++)
         if (components[i].run && components[i].run(call, &comm->coll_state[i], &rc))
             return rc;
-    ompi_schedule_t *schedule = ompi_schedule_new(comm->both ? comm->both : comm, call->op);
+    ompi_schedule_t *schedule = ompi_schedule_new(comm, call->op);
     ompi_coll_plan(schedule, call);
     return ompi_schedule_launch(schedule, later);
 }

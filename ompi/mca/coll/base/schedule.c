@@ -78,7 +78,7 @@ static OPAL_COLD void record_failure(ompi_schedule_t *schedule, int error)
 {
     if (ompi_ft_is_failure(error)) {
         schedule->next = schedule->count;
-        ompi_ft_break(schedule->request.comm, schedule->tag);
+        ompi_ft_break(schedule->among, schedule->tag);
     }
     if (!schedule->request.error) {
         schedule->request.error = error;
@@ -119,7 +119,7 @@ static void copy(ompi_schedule_t *schedule, const ompi_step_t *step)
 
 static void advance(ompi_schedule_t *schedule)
 {
-    ompi_comm_t *comm = schedule->request.comm;
+    ompi_comm_t *comm = schedule->among;
     schedule->pending++; /* keeps transfers that end at once from scheduling the task */
     for (; schedule->next < schedule->count; schedule->next++) {
         const ompi_step_t *step = &schedule->steps[schedule->next];
@@ -204,9 +204,10 @@ ompi_schedule_t *ompi_schedule_new(ompi_comm_t *comm, ompi_op_t *op)
         schedule->task.poll = resume;
     }
     schedule->request.comm = comm;
+    ompi_comm_t *among = schedule->among = ompi_comm_whole(comm);
     schedule->request.on_complete = NULL;
     schedule->request.active = schedule->holds_types = false;
-    schedule->team = (ompi_team_t){.rank = comm->rank, .size = comm->size};
+    schedule->team = (ompi_team_t){.rank = among->rank, .size = among->size};
     schedule->op = ompi_retain(op);
     schedule->count = schedule->arena_used = schedule->refused_bytes = 0;
     return schedule;
@@ -215,7 +216,7 @@ ompi_schedule_t *ompi_schedule_new(ompi_comm_t *comm, ompi_op_t *op)
 int ompi_schedule_launch(ompi_schedule_t *schedule, ompi_deferred_t *later)
 {
     ompi_request_t *request = &schedule->request;
-    ompi_comm_t *comm = request->comm;
+    ompi_comm_t *comm = schedule->among;
     opal_channel_t *channel = request->channel;
     size_t refused = schedule->refused_bytes;
     request->persistent = later && later->persistent;
