@@ -72,6 +72,11 @@ static void finish_idup(void *copy)
     ompi_comm_activate_locked(copy, ((ompi_comm_t *)copy)->context);
 }
 
+static void abandon_idup(void *copy)
+{
+    ompi_comm_release_locked(copy);
+}
+
 /* The copy stays on its parent's channel, whose lock is held when the broadcast ends. */
 int ompi_comm_idup_with_info(ompi_comm_t *comm, ompi_info_t *info, ompi_comm_t **newcomm, ompi_request_t **request)
 {
@@ -79,15 +84,18 @@ int ompi_comm_idup_with_info(ompi_comm_t *comm, ompi_info_t *info, ompi_comm_t *
     ompi_comm_t *copy = *newcomm = copy_of(comm, info, &rc);
     copy->context = ompi_context_issue(comm->channel->index);
     if (rc != MPI_SUCCESS) {
-        ompi_bcast(&copy->context, 1, INT64, 0, ompi_comm_whole(comm), NULL);
-        return discard(newcomm, rc);
+        ompi_attributes_clear(ompi_comm_attributes(copy), true);
+        *newcomm = NULL;
     }
     ompi_schedule_t *schedule = ompi_schedule_new(comm, NULL);
     ompi_coll_plan(
         schedule,
         &(ompi_coll_t){.kind = OMPI_BCAST, .comm = ompi_comm_whole(comm), .receive.data = {&copy->context, 1, INT64}});
-    ompi_schedule_call(schedule, finish_idup, copy);
-    return ompi_schedule_launch(schedule, &(ompi_deferred_t){.request = request});
+    ompi_schedule_call(schedule, rc ? abandon_idup : finish_idup, copy);
+    int launched = ompi_schedule_launch(schedule, &(ompi_deferred_t){.request = request});
+    if (rc != MPI_SUCCESS && launched == MPI_SUCCESS) /* the broadcast goes on, for the other ranks */
+        ompi_request_free(request);
+    return rc ? rc : launched;
 }
 
 int ompi_comm_idup(ompi_comm_t *comm, ompi_comm_t **newcomm, ompi_request_t **request)

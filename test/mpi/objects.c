@@ -162,3 +162,35 @@ TEST(a_collective_request_fails_to_its_intercommunicator, .btls = "sm")
     CHECK(!rank || blamed == inter);
     MPI_Comm_free(&inter);
 }
+
+static int refuse_copy(MPI_Comm comm, int key, void *state, void *value, void *copy, int *keep)
+{
+    (void)comm, (void)key, (void)state, (void)value, (void)copy, (void)keep;
+    return MPI_ERR_OTHER;
+}
+
+TEST(an_idup_that_fails_on_one_rank_neither_waits_nor_upsets_later_collectives, .btls = "sm")
+{
+    MPI_Comm comm, copy;
+    MPI_Request request;
+    int key;
+    MPI_Comm_dup(WORLD, &comm);
+    MPI_Comm_set_errhandler(comm, MPI_ERRORS_RETURN);
+    MPI_Comm_create_keyval(refuse_copy, MPI_COMM_NULL_DELETE_FN, &key, NULL);
+    if (rank == 1) {
+        MPI_Comm_set_attr(comm, key, NULL);
+        CHECK_ERROR(MPI_Comm_idup(comm, &copy, &request), MPI_ERR_OTHER);
+    }
+    MPI_Barrier(WORLD);
+    if (rank == 0) {
+        MPI_Comm_idup(comm, &copy, &request);
+        MPI_Wait(&request, MPI_STATUS_IGNORE);
+        MPI_Comm_free(&copy);
+    }
+    for (int round = 0, sum; round < 40; round++) {
+        CHECK_ERROR(MPI_Allreduce(&round, &sum, 1, MPI_INT, MPI_SUM, comm), MPI_SUCCESS);
+        CHECK_EQUAL(sum, 2 * round);
+    }
+    MPI_Comm_free_keyval(&key);
+    MPI_Comm_free(&comm);
+}
