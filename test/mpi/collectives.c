@@ -387,3 +387,20 @@ TEST(sixty_four_ranks, .ranks = "64", .btls = "sm")
         CHECK_EQUAL(sum, 63 * 32);
     }
 }
+
+/* As the members of two jobs may. */
+TEST(ranks_may_differ_on_whether_the_node_is_crowded, .btls = "sm", .settings = "coll_sm_threshold=0",
+     .starts_itself = true)
+{
+    enum { BLOCK = 300 << 10 };
+    const char *own_rank = getenv("OMPI_COMM_WORLD_RANK");
+    CHECK(own_rank);
+    setenv("OMPI_MCA_orte_yield_when_idle", *own_rank == '0' ? "true" : "false", true);
+    MPI_Init(NULL, NULL);
+    MPI_Comm_rank(WORLD, &rank);
+    char *mine = scratch(BLOCK, 1), *all = scratch(BLOCK, 2);
+    fill_pattern(mine, BLOCK, rank);
+    MPI_Allgather(mine, BLOCK, MPI_BYTE, all, BLOCK, MPI_BYTE, WORLD);
+    CHECK(has_pattern(all, BLOCK, 0) && has_pattern(all + BLOCK, BLOCK, 1));
+    MPI_Finalize();
+}

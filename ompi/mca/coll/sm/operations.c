@@ -191,8 +191,9 @@ static OPAL_NOINLINE bool exchange(board_t *board, const ompi_coll_t *call, int 
 {
     bool each = call->kind == OMPI_ALLTOALL;
     size_t block = call->varied ? 0 : ompi_data_size(call->receive.data), places = each ? (size_t)board->size - 1 : 1;
+    bool crowded = board->wall_bytes == BOARD_NARROW_WALL; /* as rank 0 sees it: members of other jobs may differ */
     size_t most = BOARD_PANEL_BYTES / places / OPAL_LINE * OPAL_LINE;
-    if (!block || (block > EXCHANGE_MAX && !opal_wait_config.crowded) || (block > most && most < EXCHANGE_PIECE_MIN))
+    if (!block || (block > EXCHANGE_MAX && !crowded) || (block > most && most < EXCHANGE_PIECE_MIN))
         return false;
     ompi_data_t input = call->send.data, result = call->receive.data;
     size_t given = ompi_data_size(input);
