@@ -190,11 +190,6 @@ static void release_persistent(ompi_request_t *request)
     ompi_object_delete(request);
 }
 
-static int too_late_to_cancel(ompi_request_t *request OPAL_UNUSED)
-{
-    return MPI_SUCCESS;
-}
-
 static void explain_persistent(const ompi_request_t *request)
 {
     no_room(request->comm, ompi_data_size(((const persistent_t *)request)->data));
@@ -205,7 +200,7 @@ int ompi_bsend_init(const void *buf, int64_t count, ompi_datatype_t *datatype, i
 {
     static const ompi_request_ops_t ops = {.start = start_persistent,
                                            .release = release_persistent,
-                                           .cancel = too_late_to_cancel,
+                                           .cancel = ompi_request_too_late_to_cancel,
                                            .explain = explain_persistent};
     persistent_t *send = opal_alloc(1, sizeof *send);
     *send = (persistent_t){.data = {(void *)buf, count, ompi_retain(datatype)}, .dest = dest, .tag = tag};

@@ -103,7 +103,8 @@ static void release_plain(ompi_request_t *request)
 
 int ompi_imrecv(void *buf, int64_t count, ompi_datatype_t *datatype, ompi_message_t **message, ompi_request_t **request)
 {
-    static const ompi_request_ops_t from_no_process = {.release = release_plain};
+    static const ompi_request_ops_t from_no_process = {.release = release_plain,
+                                                       .cancel = ompi_request_too_late_to_cancel};
     if (*message == &no_process) {
         ompi_request_init(*request = opal_alloc(1, sizeof **request), &from_no_process, &opal_channels[0], NULL);
         (*request)->source = MPI_PROC_NULL;

@@ -296,6 +296,11 @@ int ompi_startall(int count, ompi_request_t **array_of_requests)
     return rc;
 }
 
+int ompi_request_too_late_to_cancel(ompi_request_t *request OPAL_UNUSED)
+{
+    return MPI_SUCCESS;
+}
+
 int ompi_cancel(ompi_request_t **request)
 {
     ompi_request_t *target = *request;

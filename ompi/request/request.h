@@ -47,6 +47,9 @@ OPAL_API extern ompi_request_t ompi_request_done;
 OPAL_API void ompi_request_init(ompi_request_t *request, const ompi_request_ops_t *ops, opal_channel_t *channel,
                                 ompi_comm_t *comm);
 
+/* The `cancel` of a request that is complete as soon as it has started. */
+int ompi_request_too_late_to_cancel(ompi_request_t *request);
+
 /* Under the lock. */
 static inline void ompi_request_activate(ompi_request_t *request)
 {

@@ -121,3 +121,35 @@ TEST(a_status_can_be_written, .ranks = "1", .btls = "self")
     MPI_Get_count(&back, MPI_2INT, &count);
     CHECK(fortran[MPI_F_SOURCE] == 3 && back.MPI_TAG == 4 && error == MPI_ERR_TAG && count == 3);
 }
+
+/* They overfill the transport, so some have gone, one is halfway and the rest have not begun. */
+TEST(unmatched_synchronous_sends_can_be_cancelled_at_any_stage, .ranks = "1 2")
+{
+    enum { SENDS = 30, BYTES = 60000 };
+    MPI_Request requests[SENDS];
+    MPI_Status statuses[SENDS];
+    char *bytes = scratch(BYTES, 1);
+    MPI_Barrier(WORLD);
+    for (int i = 0; i < SENDS; i++)
+        MPI_Issend(bytes, BYTES, MPI_BYTE, size - 1 - rank, i, WORLD, &requests[i]);
+    for (int i = 0; i < SENDS; i++)
+        MPI_Cancel(&requests[i]);
+    MPI_Waitall(SENDS, requests, statuses);
+    for (int i = 0, cancelled; i < SENDS; i++) {
+        MPI_Test_cancelled(&statuses[i], &cancelled);
+        CHECK(cancelled);
+    }
+    MPI_Barrier(WORLD);
+}
+
+TEST(cancelling_a_matched_receive_from_no_process_does_nothing, .ranks = "1", .btls = "self")
+{
+    MPI_Request request;
+    MPI_Status status;
+    int cancelled;
+    MPI_Imrecv(NULL, 0, MPI_INT, &(MPI_Message){MPI_MESSAGE_NO_PROC}, &request);
+    MPI_Cancel(&request);
+    MPI_Wait(&request, &status);
+    MPI_Test_cancelled(&status, &cancelled);
+    CHECK(!cancelled && status.MPI_SOURCE == MPI_PROC_NULL);
+}

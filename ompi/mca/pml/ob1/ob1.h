@@ -90,6 +90,7 @@ struct ob1_request {
     ompi_datatype_t *type; /* held while the data has a layout */
     bool blocking;         /* its thread waits for nothing else */
     bool synchronous;      /* of a send */
+    bool cancel_due;       /* of a pushed send: CANCEL follows its last piece */
     bool readable;         /* of a receive: it may fetch the data itself */
     enum { OB1_QUEUED, OB1_PUSHING, OB1_OFFERED, OB1_STREAMING, OB1_SENT, OB1_POSTED, OB1_MATCHED } state;
     ob1_entry_t entry; /* the peer and tag asked for; its link also serves the peer's lists */

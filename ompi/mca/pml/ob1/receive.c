@@ -201,7 +201,7 @@ static void take_message(ob1_request_t *request, ob1_message_t *message)
     free(message);
 }
 
-/* A message that is still arriving cannot be cancelled, and its send simply completes. */
+/* A message that is still arriving cannot be cancelled, so its sender asks only after the last piece. */
 bool ob1_on_cancel(opal_endpoint_t *from, uint64_t first, uint64_t second, const void *payload OPAL_UNUSED,
                    size_t length OPAL_UNUSED)
 {

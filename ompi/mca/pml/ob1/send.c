@@ -48,6 +48,11 @@ static void move_to(opal_link_t *list, ob1_request_t *request)
     opal_list_append(list, &request->entry.link);
 }
 
+static void send_cancel(const ob1_request_t *request)
+{
+    ob1_send_control(request->peer, OB1_CANCEL, request->base.comm->context, request->base.object.handle);
+}
+
 /* All its data has gone. */
 static void after_last_piece(ob1_request_t *request, bool awaits_done)
 {
@@ -55,6 +60,8 @@ static void after_last_piece(ob1_request_t *request, bool awaits_done)
     request->state = OB1_SENT;
     if (!awaits_done)
         ob1_send_finish(request, MPI_SUCCESS);
+    else if (request->cancel_due)
+        send_cancel(request);
 }
 
 static bool lend_next_piece(ob1_request_t *request, unsigned kind)
@@ -117,6 +124,7 @@ static bool send_envelope(ob1_request_t *request)
               OB1_OFFER))
         return false;
     request->moved = request->lent = 0;
+    request->cancel_due = false;
     request->length = size;
     request->state = unasked ? OB1_PUSHING : OB1_OFFERED;
     if (unasked)
@@ -249,8 +257,10 @@ static int cancel(ompi_request_t *base)
         base->cancelled = true;
         ob1_send_finish(request, MPI_SUCCESS);
         opal_wake();
+    } else if (request->state == OB1_PUSHING) {
+        request->cancel_due = true;
     } else if (request->state != OB1_MATCHED && request->state != OB1_STREAMING) {
-        ob1_send_control(request->peer, OB1_CANCEL, base->comm->context, base->object.handle);
+        send_cancel(request);
     }
     opal_unlock(&base->channel->lock);
     return MPI_SUCCESS;
