@@ -149,12 +149,27 @@ static bool send_buffered(ompi_data_t data, int dest, int tag, ompi_comm_t *comm
     return true;
 }
 
-/* Earlier messages may have gone without our having looked. */
+/* Drops the lock of `held` meanwhile, since no thread may hold two. */
+static bool poll_message_channels(opal_channel_t *held)
+{
+    bool happened = false;
+    opal_unlock(&held->lock);
+    for (unsigned open = opal_open_channels & ((1U << OPAL_MESSAGE_CHANNELS) - 1); open; open &= open - 1) {
+        opal_channel_t *channel = &opal_channels[__builtin_ctz(open)];
+        opal_lock(&channel->lock);
+        happened |= opal_channel_poll(channel, false);
+        opal_unlock(&channel->lock);
+    }
+    opal_lock(&held->lock);
+    return happened;
+}
+
+/* Earlier messages, on any channel, may have gone without our having looked. Another thread may be the one to look. */
 static bool send_after_polling(ompi_data_t data, int dest, int tag, ompi_comm_t *comm)
 {
     while (!send_buffered(data, dest, tag, comm))
-        if (!opal_channel_poll(comm->channel, false))
-            return false;
+        if (!poll_message_channels(comm->channel))
+            return send_buffered(data, dest, tag, comm);
     return true;
 }
 

@@ -153,3 +153,24 @@ TEST(cancelling_a_matched_receive_from_no_process_does_nothing, .ranks = "1", .b
     MPI_Test_cancelled(&status, &cancelled);
     CHECK(!cancelled && status.MPI_SOURCE == MPI_PROC_NULL);
 }
+
+/* With threads, the communicators are on different channels. */
+TEST(a_received_message_frees_its_room_in_the_buffer_for_every_communicator, .ranks = "1", .btls = "self",
+     .threads = true)
+{
+    enum { BYTES = 100000, ROOM = BYTES + MPI_BSEND_OVERHEAD };
+    char *bytes = scratch(BYTES, 1);
+    MPI_Buffer_attach(scratch(ROOM, 1), ROOM);
+    for (int round = 0; round < 8; round++) {
+        MPI_Comm comm;
+        MPI_Comm_dup(WORLD, &comm);
+        fill_pattern(bytes, BYTES, round);
+        MPI_Bsend(bytes, BYTES, MPI_BYTE, 0, 0, comm);
+        memset(bytes, 0, BYTES);
+        MPI_Probe(0, 0, comm, IGNORE);
+        MPI_Recv(bytes, BYTES, MPI_BYTE, 0, 0, comm, IGNORE);
+        CHECK(has_pattern(bytes, BYTES, round));
+        MPI_Comm_free(&comm);
+    }
+    MPI_Buffer_detach(&(void *){NULL}, &(count_t){0});
+}
