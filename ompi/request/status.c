@@ -14,13 +14,13 @@ static int64_t bytes_of(const MPI_Status *status)
 int ompi_get_count(const MPI_Status *status, ompi_datatype_t *datatype, int64_t *count)
 {
     int64_t bytes = bytes_of(status), size = datatype->shape.size;
-    *count = !size ? 0 : bytes % size ? MPI_UNDEFINED : bytes / size;
+    *count = !bytes ? 0 : !size || bytes % size ? MPI_UNDEFINED : bytes / size;
     return MPI_SUCCESS;
 }
 
 int ompi_get_elements(const MPI_Status *status, ompi_datatype_t *datatype, int64_t *count)
 {
-    int64_t elements = datatype->shape.size ? ompi_elements_in(datatype, bytes_of(status)) : 0;
+    int64_t elements = ompi_elements_in(datatype, bytes_of(status));
     *count = elements < 0 ? MPI_UNDEFINED : elements;
     return MPI_SUCCESS;
 }

@@ -174,3 +174,20 @@ TEST(a_received_message_frees_its_room_in_the_buffer_for_every_communicator, .ra
     }
     MPI_Buffer_detach(&(void *){NULL}, &(count_t){0});
 }
+
+TEST(no_number_of_empty_items_makes_up_some_bytes, .ranks = "1", .btls = "self")
+{
+    MPI_Status status = {0};
+    MPI_Datatype empty;
+    count_t count, elements;
+    MPI_Type_contiguous(0, MPI_INT, &empty);
+    MPI_Type_commit(&empty);
+    for (int bytes = 0; bytes < 2; bytes++) {
+        MPI_Status_set_elements(&status, MPI_BYTE, bytes);
+        MPI_Get_count(&status, empty, &count);
+        MPI_Get_elements(&status, empty, &elements);
+        CHECK_EQUAL(count, bytes ? MPI_UNDEFINED : 0);
+        CHECK_EQUAL(elements, count);
+    }
+    MPI_Type_free(&empty);
+}
