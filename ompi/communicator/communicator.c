@@ -141,7 +141,11 @@ int ompi_comm_free(ompi_comm_t **comm)
 
 int ompi_comm_disconnect(ompi_comm_t **comm)
 {
-    int rc = ompi_is_predefined(*comm) ? MPI_SUCCESS : ompi_barrier(*comm, NULL);
+    int rc = MPI_SUCCESS;
+    if (!ompi_is_predefined(*comm)) {
+        OPAL_WAIT_UNTIL((*comm)->channel, (*comm)->freed_requests == 0);
+        rc = ompi_barrier(*comm, NULL);
+    }
     if (rc != MPI_SUCCESS && !ompi_ft_is_failure(rc))
         return rc;
     if (rc != MPI_SUCCESS) /* it goes all the same */

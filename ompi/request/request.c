@@ -1,6 +1,8 @@
 /* Starting, completing and freeing requests. */
 #include "ompi/request/request.h"
 
+#include "ompi/communicator/communicator.h"
+
 static const ompi_request_ops_t no_ops;
 ompi_request_t ompi_request_done = {
     .ops = &no_ops, .complete = true, .active = true, .source = MPI_ANY_SOURCE, .tag = MPI_ANY_TAG};
@@ -314,6 +316,13 @@ int ompi_cancel(ompi_request_t **request)
     return target->ops->cancel(target);
 }
 
+static void release_freed(ompi_request_t *request)
+{
+    if (request->comm)
+        request->comm->freed_requests--;
+    request->ops->release(request);
+}
+
 int ompi_request_free(ompi_request_t **request)
 {
     ompi_request_t *target = *request;
@@ -326,7 +335,9 @@ int ompi_request_free(ompi_request_t **request)
     opal_lock(&channel->lock);
     if (is_pending(target)) {
         ompi_set_kind(target, OMPI_KIND_NONE);
-        target->on_complete = target->ops->release;
+        target->on_complete = release_freed;
+        if (target->comm)
+            target->comm->freed_requests++;
     } else {
         target->ops->release(target);
     }

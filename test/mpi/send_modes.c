@@ -191,3 +191,22 @@ TEST(no_number_of_empty_items_makes_up_some_bytes, .ranks = "1", .btls = "self")
     }
     MPI_Type_free(&empty);
 }
+
+TEST(a_disconnect_completes_the_requests_that_were_freed)
+{
+    enum { BYTES = 16 << 20 };
+    char *bytes = scratch(BYTES, 1);
+    MPI_Comm comm;
+    MPI_Request request;
+    MPI_Comm_dup(WORLD, &comm);
+    if (rank == 0) {
+        fill_pattern(bytes, BYTES, 1);
+        MPI_Isend(bytes, BYTES, MPI_BYTE, 1, 0, comm, &request);
+    } else {
+        MPI_Irecv(bytes, BYTES, MPI_BYTE, 0, 0, comm, &request);
+    }
+    MPI_Request_free(&request);
+    MPI_Comm_disconnect(&comm);
+    CHECK(has_pattern(bytes, BYTES, 1));
+    memset(bytes, 0, BYTES);
+}
