@@ -137,3 +137,60 @@ TEST(handles_survive_the_table_growing, .ranks = "1", .btls = "self")
         MPI_Type_free(&types[i]);
     }
 }
+
+static MPI_Comm blamed;
+
+static void note_culprit(MPI_Comm *comm, int *code, ...)
+{
+    blamed = *comm;
+    handled = *code;
+}
+
+TEST(a_collective_request_fails_to_its_intercommunicator, .btls = "sm")
+{
+    MPI_Comm inter;
+    MPI_Errhandler handler;
+    MPI_Request request;
+    int words[2] = {0};
+    MPI_Intercomm_create(MPI_COMM_SELF, 0, WORLD, !rank, 0, &inter);
+    MPI_Comm_create_errhandler(note_culprit, &handler);
+    MPI_Comm_set_errhandler(inter, handler);
+    MPI_Errhandler_free(&handler);
+    MPI_Ibcast(words, rank ? 1 : 2, MPI_INT, rank ? 0 : MPI_ROOT, inter, &request);
+    MPI_Wait(&request, MPI_STATUS_IGNORE);
+    CHECK_ERROR(handled, rank ? MPI_ERR_TRUNCATE : MPI_SUCCESS);
+    CHECK(!rank || blamed == inter);
+    MPI_Comm_free(&inter);
+}
+
+static int refuse_copy(MPI_Comm comm, int key, void *state, void *value, void *copy, int *keep)
+{
+    (void)comm, (void)key, (void)state, (void)value, (void)copy, (void)keep;
+    return MPI_ERR_OTHER;
+}
+
+TEST(an_idup_that_fails_on_one_rank_neither_waits_nor_upsets_later_collectives, .btls = "sm")
+{
+    MPI_Comm comm, copy;
+    MPI_Request request;
+    int key;
+    MPI_Comm_dup(WORLD, &comm);
+    MPI_Comm_set_errhandler(comm, MPI_ERRORS_RETURN);
+    MPI_Comm_create_keyval(refuse_copy, MPI_COMM_NULL_DELETE_FN, &key, NULL);
+    if (rank == 1) {
+        MPI_Comm_set_attr(comm, key, NULL);
+        CHECK_ERROR(MPI_Comm_idup(comm, &copy, &request), MPI_ERR_OTHER);
+    }
+    MPI_Barrier(WORLD);
+    if (rank == 0) {
+        MPI_Comm_idup(comm, &copy, &request);
+        MPI_Wait(&request, MPI_STATUS_IGNORE);
+        MPI_Comm_free(&copy);
+    }
+    for (int round = 0, sum; round < 40; round++) {
+        CHECK_ERROR(MPI_Allreduce(&round, &sum, 1, MPI_INT, MPI_SUM, comm), MPI_SUCCESS);
+        CHECK_EQUAL(sum, 2 * round);
+    }
+    MPI_Comm_free_keyval(&key);
+    MPI_Comm_free(&comm);
+}

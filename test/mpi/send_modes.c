@@ -121,3 +121,92 @@ TEST(a_status_can_be_written, .ranks = "1", .btls = "self")
     MPI_Get_count(&back, MPI_2INT, &count);
     CHECK(fortran[MPI_F_SOURCE] == 3 && back.MPI_TAG == 4 && error == MPI_ERR_TAG && count == 3);
 }
+
+/* They overfill the transport, so some have gone, one is halfway and the rest have not begun. */
+TEST(unmatched_synchronous_sends_can_be_cancelled_at_any_stage, .ranks = "1 2")
+{
+    enum { SENDS = 30, BYTES = 60000 };
+    MPI_Request requests[SENDS];
+    MPI_Status statuses[SENDS];
+    char *bytes = scratch(BYTES, 1);
+    MPI_Barrier(WORLD);
+    for (int i = 0; i < SENDS; i++)
+        MPI_Issend(bytes, BYTES, MPI_BYTE, size - 1 - rank, i, WORLD, &requests[i]);
+    for (int i = 0; i < SENDS; i++)
+        MPI_Cancel(&requests[i]);
+    MPI_Waitall(SENDS, requests, statuses);
+    for (int i = 0, cancelled; i < SENDS; i++) {
+        MPI_Test_cancelled(&statuses[i], &cancelled);
+        CHECK(cancelled);
+    }
+    MPI_Barrier(WORLD);
+}
+
+TEST(cancelling_a_matched_receive_from_no_process_does_nothing, .ranks = "1", .btls = "self")
+{
+    MPI_Request request;
+    MPI_Status status;
+    int cancelled;
+    MPI_Imrecv(NULL, 0, MPI_INT, &(MPI_Message){MPI_MESSAGE_NO_PROC}, &request);
+    MPI_Cancel(&request);
+    MPI_Wait(&request, &status);
+    MPI_Test_cancelled(&status, &cancelled);
+    CHECK(!cancelled && status.MPI_SOURCE == MPI_PROC_NULL);
+}
+
+/* With threads, the communicators are on different channels. */
+TEST(a_received_message_frees_its_room_in_the_buffer_for_every_communicator, .ranks = "1", .btls = "self",
+     .threads = true)
+{
+    enum { BYTES = 100000, ROOM = BYTES + MPI_BSEND_OVERHEAD };
+    char *bytes = scratch(BYTES, 1);
+    MPI_Buffer_attach(scratch(ROOM, 1), ROOM);
+    for (int round = 0; round < 8; round++) {
+        MPI_Comm comm;
+        MPI_Comm_dup(WORLD, &comm);
+        fill_pattern(bytes, BYTES, round);
+        MPI_Bsend(bytes, BYTES, MPI_BYTE, 0, 0, comm);
+        memset(bytes, 0, BYTES);
+        MPI_Probe(0, 0, comm, IGNORE);
+        MPI_Recv(bytes, BYTES, MPI_BYTE, 0, 0, comm, IGNORE);
+        CHECK(has_pattern(bytes, BYTES, round));
+        MPI_Comm_free(&comm);
+    }
+    MPI_Buffer_detach(&(void *){NULL}, &(count_t){0});
+}
+
+TEST(no_number_of_empty_items_makes_up_some_bytes, .ranks = "1", .btls = "self")
+{
+    MPI_Status status = {0};
+    MPI_Datatype empty;
+    count_t count, elements;
+    MPI_Type_contiguous(0, MPI_INT, &empty);
+    MPI_Type_commit(&empty);
+    for (int bytes = 0; bytes < 2; bytes++) {
+        MPI_Status_set_elements(&status, MPI_BYTE, bytes);
+        MPI_Get_count(&status, empty, &count);
+        MPI_Get_elements(&status, empty, &elements);
+        CHECK_EQUAL(count, bytes ? MPI_UNDEFINED : 0);
+        CHECK_EQUAL(elements, count);
+    }
+    MPI_Type_free(&empty);
+}
+
+TEST(a_disconnect_completes_the_requests_that_were_freed)
+{
+    enum { BYTES = 16 << 20 };
+    char *bytes = scratch(BYTES, 1);
+    MPI_Comm comm;
+    MPI_Request request;
+    MPI_Comm_dup(WORLD, &comm);
+    if (rank == 0) {
+        fill_pattern(bytes, BYTES, 1);
+        MPI_Isend(bytes, BYTES, MPI_BYTE, 1, 0, comm, &request);
+    } else {
+        MPI_Irecv(bytes, BYTES, MPI_BYTE, 0, 0, comm, &request);
+    }
+    MPI_Request_free(&request);
+    MPI_Comm_disconnect(&comm);
+    CHECK(has_pattern(bytes, BYTES, 1));
+    memset(bytes, 0, BYTES);
+}
