@@ -37,15 +37,25 @@ static int check_amode(int amode)
     return fault ? ompi_fail(MPI_ERR_AMODE, "amode (0x%x) %s", (unsigned)amode, fault) : MPI_SUCCESS;
 }
 
+static int open_path(const char *path, int flags, int permissions)
+{
+    int fd;
+    do
+        fd = open(path, flags | O_CLOEXEC | O_NOCTTY, permissions);
+    while (fd < 0 && errno == EINTR);
+    return fd;
+}
+
 static int open_descriptor(ompi_file_t *file, bool create, int permissions)
 {
     int amode = file->amode, flags = amode & MPI_MODE_RDONLY ? O_RDONLY : amode & MPI_MODE_RDWR ? O_RDWR : O_WRONLY;
     if (create)
         flags |= O_CREAT | (amode & MPI_MODE_EXCL ? O_EXCL : 0);
     struct stat about;
-    do /* without O_NONBLOCK, a FIFO would wait here for its other end */
-        file->fd = open(path_of(file->name), flags | O_CLOEXEC | O_NOCTTY | O_NONBLOCK, permissions);
-    while (file->fd < 0 && errno == EINTR);
+    /* Without O_NONBLOCK, a FIFO would wait here for its other end. But a file server's lease must be waited for. */
+    file->fd = open_path(path_of(file->name), flags | O_NONBLOCK, permissions);
+    if (file->fd < 0 && errno == EWOULDBLOCK)
+        file->fd = open_path(path_of(file->name), flags, permissions);
     if (file->fd < 0 || fstat(file->fd, &about) != 0 || fcntl(file->fd, F_SETFL, 0) != 0)
         return ompi_file_system_error(errno, create ? "create" : "open", file->name);
     if (S_ISDIR(about.st_mode) || S_ISFIFO(about.st_mode))

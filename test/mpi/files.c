@@ -3,6 +3,7 @@
 #include "widths.h"
 
 #include <arpa/inet.h>
+#include <fcntl.h>
 #include <pthread.h>
 #include <signal.h>
 #include <sys/resource.h>
@@ -405,6 +406,27 @@ TEST(opening_fails_on_every_rank)
     CHECK(test_class_of(code) == MPI_ERR_NO_SUCH_FILE && explains(code, "\"missing\""));
     CHECK_ERROR(MPI_File_delete(rank ? "missing" : "there", MPI_INFO_NULL), rank ? MPI_ERR_NO_SUCH_FILE : MPI_SUCCESS);
 }
+
+#ifdef F_SETLEASE
+static int leased;
+
+static void give_up_lease(int number)
+{
+    (void)number;
+    fcntl(leased, F_SETLEASE, F_UNLCK);
+}
+
+/* NFS and Samba servers hold leases for their clients. Where the file system has none, this is a plain open. */
+TEST(opening_waits_for_a_lease, .ranks = "1", .btls = "self")
+{
+    signal(SIGIO, give_up_lease);
+    CHECK((leased = open("leased", O_RDONLY | O_CREAT, 0600)) >= 0);
+    fcntl(leased, F_SETLEASE, F_RDLCK);
+    MPI_File file = open_ints("leased", MPI_MODE_WRONLY, "native");
+    MPI_File_close(&file);
+    close(leased);
+}
+#endif
 
 TEST(a_bad_argument_strands_no_rank)
 {
