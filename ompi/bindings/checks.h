@@ -33,6 +33,13 @@ static inline bool ompi_may_be_bottom(int64_t count, const ompi_datatype_t *type
     return count == 0 || !type || type->shape.size == 0 || (type->shape.true_lb != 0 && ompi_size_fits(count, type));
 }
 
+/* For a count that is not negative, where MPI_IN_PLACE is not allowed. */
+static inline bool ompi_is_valid_buffer(ompi_data_t data)
+{
+    return data.buffer != MPI_IN_PLACE && ompi_size_fits(data.count, data.type) &&
+           (data.buffer || ompi_may_be_bottom(data.count, data.type));
+}
+
 static inline int ompi_narrow(int64_t number)
 {
     return number < INT_MIN || number > INT_MAX ? MPI_UNDEFINED : (int)number;

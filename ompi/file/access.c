@@ -23,8 +23,7 @@ static int check_data(ompi_data_t data)
                          : ompi_fail(MPI_ERR_TYPE, "datatype is null, freed or was never set");
     if (data.count < 0)
         return ompi_negative(MPI_ERR_COUNT, "count", data.count);
-    if (data.buffer == MPI_IN_PLACE || !ompi_size_fits(data.count, data.type) ||
-        (!data.buffer && !ompi_may_be_bottom(data.count, data.type)))
+    if (!ompi_is_valid_buffer(data))
         return ompi_bad_buffer("buf", data.buffer, data.count, data.type);
     return MPI_SUCCESS;
 }

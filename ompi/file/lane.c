@@ -1,8 +1,8 @@
 #include "ompi/file/lane.h"
 
+#include "ompi/watch/call.h"
 #include "opal/util/report.h"
-
-#include <signal.h>
+#include "opal/util/threads.h"
 
 void ompi_lane_init(ompi_lane_t *lane)
 {
@@ -28,7 +28,9 @@ static void *work(void *argument)
 {
     ompi_lane_t *lane = argument;
     for (ompi_job_t *job; (job = next_job(lane));) {
+        ompi_watch_set_helping(true);
         job->run(job);
+        ompi_watch_set_helping(false);
         lane->unfinished--;
         opal_wake_unlocked();
     }
@@ -39,11 +41,11 @@ void ompi_lane_post(ompi_lane_t *lane, ompi_job_t *job)
 {
     pthread_mutex_lock(&lane->mutex);
     if (!lane->started) {
-        sigset_t all, before;
-        sigfillset(&all);
-        pthread_sigmask(SIG_SETMASK, &all, &before);
+        opal_thread_defaults_t saved;
+        ompi_watch_expect_helper();
+        opal_threads_begin(&saved);
         int error = pthread_create(&lane->thread, NULL, work, lane);
-        pthread_sigmask(SIG_SETMASK, &before, NULL);
+        opal_threads_end(&saved);
         if (error)
             opal_fatal("cannot start a thread for a file: %s; raise ulimit -u or ulimit -v", strerror(error));
         lane->started = true;

@@ -73,6 +73,13 @@ void ompi_watch_enter(ompi_call_t *call);
 void ompi_memory_complain(const ompi_call_t *call);
 int ompi_watch_leave(ompi_call_t *call, int rc);
 
+/*
+ * A helper is a thread of the library's that waits, and touches the program's buffers, while the program is outside
+ * MPI. The call that starts one says so first, and the helper says when it begins and ends each piece of work.
+ */
+void ompi_watch_expect_helper(void);
+void ompi_watch_set_helping(bool helping);
+
 /* Generated. */
 void ompi_calls_fill(bool watched);
 

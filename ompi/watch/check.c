@@ -188,6 +188,12 @@ void ompi_check_end(ompi_operation_t *operation, bool blocking, bool completed)
     }
 }
 
+static bool may_be_freed(const void *object)
+{
+    const ompi_datatype_t *type = ompi_find(ompi_handle_of(object), OMPI_KIND_TYPE);
+    return !ompi_is_predefined(object) && !(type && type->permanent);
+}
+
 void ompi_check_objects(const ompi_call_t *call)
 {
     const void *created = call->created ? *(void **)call->created : NULL;
@@ -197,7 +203,7 @@ void ompi_check_objects(const ompi_call_t *call)
         opal_map_put(&creations, call->freed_handle, NULL);
         free(creation);
     }
-    if (created && !ompi_is_predefined(created)) {
+    if (created && may_be_freed(created)) {
         if (!(creation = opal_map_get(&creations, ompi_handle_of(created))))
             opal_map_put(&creations, ompi_handle_of(created), creation = opal_alloc(1, sizeof *creation));
         *creation = (creation_t){call->name, call->place, creation->handles + 1};

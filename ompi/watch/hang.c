@@ -93,7 +93,7 @@ static void describe_thread(opal_wait_t *wait)
 {
     static _Thread_local unsigned answered;
     unsigned number = opal_inquiry;
-    if (!number || answered == number)
+    if (!number || answered == number || ompi_thread_is_helping)
         return;
     answered = number;
     const char *call;

@@ -16,7 +16,7 @@ static opal_link_t rehidden = {&rehidden, &rehidden};
 static int rehidden_count;
 static atomic_bool service_is_muted;
 static pid_t own_pid;
-static bool others_poll; /* OpenSHMEM makes progress outside the calls that we watch */
+static atomic_bool others_poll; /* OpenSHMEM and helpers make progress outside the calls that we watch */
 
 static void set_muted(void *muted)
 {
@@ -43,6 +43,17 @@ bool ompi_memory_start(void)
         atexit(unmute_service_thread);
     }
     return checker != NULL;
+}
+
+void ompi_watch_expect_helper(void)
+{
+    others_poll = true;
+}
+
+void ompi_memory_mute(bool muted)
+{
+    if (checker && checker->mute)
+        checker->mute(muted);
 }
 
 typedef struct {
@@ -155,9 +166,8 @@ void ompi_memory_end(ompi_operation_t *operation, size_t received)
 
 void ompi_memory_enter(const ompi_call_t *call)
 {
-    if (checker && checker->mute)
-        checker->mute(true);
-    else if (checker && !call->outer)
+    ompi_memory_mute(true);
+    if (checker && !checker->mute && !call->outer)
         OPAL_LIST_FOREACH (link, &rehidden)
             walk_hidden(OPAL_CONTAINER_OF(link, ompi_operation_t, link), reveal_block);
 }
@@ -167,9 +177,8 @@ void ompi_memory_leave(const ompi_call_t *call)
     /* Peers may write to a window at any time, unseen. */
     if (checker && checker->define && call->kind == OMPI_CALL_EXPOSE && call->sides[0].data.count > 0)
         checker->define(call->sides[0].data.buffer, (size_t)call->sides[0].data.count);
-    if (checker && checker->mute)
-        checker->mute(false);
-    else if (checker && !call->outer)
+    ompi_memory_mute(false);
+    if (checker && !checker->mute && !call->outer && !others_poll)
         OPAL_LIST_FOREACH (link, &rehidden)
             walk_hidden(OPAL_CONTAINER_OF(link, ompi_operation_t, link), hide_block);
 }

@@ -1,11 +1,13 @@
 /* Works out which data a call uses on this rank. */
 #include "ompi/watch/watch.h"
 
+#include "ompi/bindings/checks.h"
 #include "ompi/topo/topo.h"
 
+/* Some calls check their data themselves, after this has seen it. */
 static void add(ompi_operation_t *operation, int use, ompi_data_t data, int peer)
 {
-    if (!data.type || data.count < 0)
+    if (!data.type || !data.type->committed || data.count < 0 || !ompi_is_valid_buffer(data))
         return;
     if ((operation->piece_count & (operation->piece_count - 1)) == 0)
         operation->pieces = opal_realloc(operation->pieces, 2 * operation->piece_count + 1, sizeof(ompi_piece_t));

@@ -7,9 +7,11 @@
 ompi_watch_config_t ompi_watch_config;
 pthread_mutex_t ompi_watch_mutex = PTHREAD_MUTEX_INITIALIZER;
 _Thread_local ompi_call_t *ompi_current_call;
+_Thread_local bool ompi_thread_is_helping;
 
-static opal_map_t operations; /* by the handles of their requests */
-static opal_map_t windows;    /* lists of the accesses that no request stands for */
+static opal_map_t operations;                            /* by the handles of their requests */
+static opal_map_t windows;                               /* lists of the accesses that no request stands for */
+static opal_link_t requested = {&requested, &requested}; /* the pending accesses among `operations` */
 
 static const mca_param_t params[] = {
     MCA_BOOL("check", &ompi_watch_config.checking, "false", .level = 3,
@@ -32,6 +34,12 @@ void ompi_watch_start(void)
     if (ompi_watch_config.profiling)
         ompi_profile_start();
     ompi_calls_fill(ompi_memory_start() || ompi_watch_config.checking || ompi_watch_config.profiling);
+}
+
+void ompi_watch_set_helping(bool helping)
+{
+    ompi_thread_is_helping = helping;
+    ompi_memory_mute(helping);
 }
 
 static void begin(ompi_operation_t *operation, ompi_call_t *call, bool blocking)
@@ -73,6 +81,12 @@ static ompi_operation_t *operation_of(uint32_t handle)
     return operation;
 }
 
+static void unlist(ompi_operation_t *access)
+{
+    opal_list_remove(&access->link);
+    access->link.next = NULL;
+}
+
 /* Once a request is freed, another thread may get its handle. So operations leave the table while a call has them. */
 static ompi_operation_t *exchange(uint32_t handle, ompi_operation_t *operation)
 {
@@ -80,6 +94,10 @@ static ompi_operation_t *exchange(uint32_t handle, ompi_operation_t *operation)
     ompi_operation_t *before = opal_map_get(&operations, handle);
     if (before || operation)
         opal_map_put(&operations, handle, operation);
+    if (before && before->kind == OMPI_CALL_ACCESS && before->link.next)
+        unlist(before);
+    if (operation && operation->kind == OMPI_CALL_ACCESS && operation->pending)
+        opal_list_append(&requested, &operation->link);
     pthread_mutex_unlock(&ompi_watch_mutex);
     return before;
 }
@@ -113,12 +131,30 @@ static void keep_for_window(ompi_operation_t *operation)
     pthread_mutex_unlock(&ompi_watch_mutex);
 }
 
+/* Under the mutex. Gives the access's data to a new operation, and leaves its request one that has ended. */
+static ompi_operation_t *part_from_request(ompi_operation_t *access)
+{
+    ompi_operation_t *parted = opal_alloc(1, sizeof *parted);
+    unlist(access);
+    *parted = *access;
+    *access = (ompi_operation_t){.name = parted->name, .place = parted->place, .kind = parted->kind};
+    return parted;
+}
+
 /* Any synchronisation ends all of a window's accesses, which may miss a mistake and never invents one. */
 static void end_accesses(ompi_call_t *call)
 {
     pthread_mutex_lock(&ompi_watch_mutex);
     opal_link_t *link = opal_map_get(&windows, (uintptr_t)call->window);
     opal_map_put(&windows, (uintptr_t)call->window, NULL);
+    OPAL_LIST_FOREACH_SAFE (listed, &requested) {
+        ompi_operation_t *access = OPAL_CONTAINER_OF(listed, ompi_operation_t, link);
+        if (access->window == call->window) {
+            access = part_from_request(access);
+            access->link.next = link;
+            link = &access->link;
+        }
+    }
     pthread_mutex_unlock(&ompi_watch_mutex);
     for (opal_link_t *next; link; link = next) {
         ompi_operation_t *operation = OPAL_CONTAINER_OF(link, ompi_operation_t, link);

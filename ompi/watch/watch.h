@@ -27,7 +27,7 @@ typedef struct ompi_operation {
     ompi_group_t *peers; /* retained; may be NULL */
     void *window;
     bool pending;
-    opal_link_t link; /* among a window's accesses, or the receives that are hidden between calls */
+    opal_link_t link; /* among the pending accesses, or the receives that are hidden between calls */
     size_t piece_count;
     ompi_piece_t *pieces;
 } ompi_operation_t;
@@ -40,6 +40,7 @@ extern ompi_watch_config_t ompi_watch_config;
 /* Guards the tools' tables. It is taken after a channel's lock, never before. */
 extern pthread_mutex_t ompi_watch_mutex;
 extern _Thread_local ompi_call_t *ompi_current_call;
+extern _Thread_local bool ompi_thread_is_helping;
 
 /* The rank in this job, or -1. */
 static inline int ompi_job_rank(const ompi_group_t *group, int rank)
@@ -63,6 +64,7 @@ bool ompi_side_counts(const ompi_call_t *call, int side);
 
 /* memory.c. An operation begins, is left pending, and ends with so many bytes received. */
 bool ompi_memory_start(void);
+void ompi_memory_mute(bool muted);
 void ompi_memory_enter(const ompi_call_t *call);
 void ompi_memory_leave(const ompi_call_t *call);
 void ompi_memory_begin(ompi_operation_t *operation);

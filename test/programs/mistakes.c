@@ -219,6 +219,84 @@ static void gaps(void)
     free(in);
 }
 
+/* Correct: a flush completes an access, even if its request is waited for later. */
+static void flushed(void)
+{
+    MPI_Win window;
+    MPI_Win_create(more, sizeof more, sizeof *more, MPI_INFO_NULL, WORLD, &window);
+    MPI_Win_lock_all(0, window);
+    MPI_Rput(data, 1, MPI_INT, rank ^ 1, 0, 1, MPI_INT, window, &request);
+    MPI_Rget(data + 1, 1, MPI_INT, rank ^ 1, 1, 1, MPI_INT, window, &other);
+    MPI_Win_flush(rank ^ 1, window);
+    data[0] += data[1] + 1;
+    MPI_Wait(&request, IGNORE);
+    MPI_Wait(&other, IGNORE);
+    MPI_Win_unlock_all(window);
+    MPI_Win_free(&window);
+}
+
+static void unflushed(void)
+{
+    MPI_Win window;
+    MPI_Win_create(more, sizeof more, sizeof *more, MPI_INFO_NULL, WORLD, &window);
+    MPI_Win_lock_all(0, window);
+    MPI_Rput(data, 1, MPI_INT, rank ^ 1, 0, 1, MPI_INT, window, &request); /* unflushed */
+    data[0]++;
+    MPI_Win_unlock_all(window); /* unflushed */
+    MPI_Wait(&request, IGNORE);
+    MPI_Win_free(&window);
+}
+
+/* Correct: rank 0 computes, while its file's thread waits for a rank that waits for rank 0. */
+static void computes(void)
+{
+    MPI_File file;
+    MPI_File_open(WORLD, "computes", MPI_MODE_CREATE | MPI_MODE_WRONLY, MPI_INFO_NULL, &file);
+    if (rank == 1)
+        MPI_Recv(more, 1, MPI_INT, 0, 0, WORLD, IGNORE);
+    MPI_File_iwrite_at_all(file, rank * sizeof(int), data, 1, MPI_INT, &request);
+    if (rank == 0) {
+        sleep(6);
+        MPI_Send(more, 1, MPI_INT, 1, 0, WORLD);
+    }
+    MPI_Wait(&request, IGNORE);
+    MPI_File_close(&file);
+}
+
+/* Correct: the file's thread fills a pending read's buffer, and as it waits, that of a pending receive. */
+static void helped(void)
+{
+    MPI_File file;
+    int back[2], row[500] = {0};
+    MPI_File_open(WORLD, "helped", MPI_MODE_CREATE | MPI_MODE_RDWR, MPI_INFO_NULL, &file);
+    MPI_File_set_size(file, sizeof back);
+    if (rank == 0) {
+        MPI_Irecv(row, 500, MPI_INT, 1, 0, WORLD, &other);
+        MPI_File_iread_at_all(file, 0, back, 2, MPI_INT, &request);
+        fclose(fopen("helped.posted", "w"));
+        usleep(500000);
+        MPI_Wait(&other, IGNORE);
+    } else {
+        while (unlink("helped.posted") != 0)
+            usleep(1000);
+        MPI_Send(row, 500, MPI_INT, 0, 0, WORLD);
+        MPI_File_iread_at_all(file, 0, back, 2, MPI_INT, &request);
+    }
+    MPI_Wait(&request, IGNORE);
+    MPI_File_close(&file);
+}
+
+/* Correct: a type of Fortran's kinds may not be freed, and a refused call uses no buffer. */
+static void harmless(void)
+{
+    MPI_File file;
+    MPI_Type_create_f90_integer(9, &(MPI_Datatype){0});
+    MPI_File_open(WORLD, "harmless", MPI_MODE_CREATE | MPI_MODE_WRONLY, MPI_INFO_NULL, &file);
+    if (MPI_File_iwrite_all(file, NULL, 8, MPI_INT, &request) != MPI_ERR_BUFFER)
+        MPI_Abort(WORLD, 3);
+    MPI_File_close(&file);
+}
+
 int main(int argc, char **argv)
 {
 #define CASE(name)                                                                                                     \
@@ -231,7 +309,8 @@ int main(int argc, char **argv)
     } cases[] = {CASE(cycle),      CASE(finalized),  CASE(elsewhere), CASE(buffering), CASE(call),    CASE(root),
                  CASE(operation),  CASE(signature),  CASE(block),     CASE(types),     CASE(changed), CASE(overlap),
                  CASE(incomplete), CASE(unreceived), CASE(unfreed),   CASE(slow),      CASE(stall),   CASE(crash),
-                 CASE(touch),      CASE(unset),      CASE(small),     CASE(fetched),   CASE(written), CASE(gaps)};
+                 CASE(touch),      CASE(unset),      CASE(small),     CASE(fetched),   CASE(written), CASE(gaps),
+                 CASE(flushed),    CASE(unflushed),  CASE(computes),  CASE(helped),    CASE(harmless)};
     MPI_Init_thread(&argc, &argv, strcmp(argv[1], "slow") ? MPI_THREAD_SINGLE : MPI_THREAD_MULTIPLE, &(int){0});
     MPI_Comm_rank(WORLD, &rank);
     MPI_Comm_size(WORLD, &size);

@@ -6,9 +6,10 @@ import mistakes
 from hosts import on_hosts
 from support import Skip
 
-GO_ON = {"types": "MPI_DOUBLE the 8 bytes that rank 0 sent as MPI_INT", "changed": "a send buffer changed",
+GO_ON = {"types": "MPI_DOUBLE the 8 bytes that rank 0 sent as MPI_INT",
+         "changed": "a send buffer changed: that of MPI_Isend",
          "overlap": "receive buffers overlap", "incomplete": "never completed",
-         "unreceived": "never received: 0 bytes with tag 9"}
+         "unreceived": "never received: 0 bytes with tag 9", "unflushed": "before MPI_Win_unlock_all"}
 FATAL = {"call": "disagree on the call", "root": "disagree on the root", "operation": "with MPI_MAX",
          "signature": "8 bytes of MPI_FLOAT", "block": "disagree on the type signature"}
 DEADLOCKS = {"cycle": "rank 0 -> 1 -> 0", "finalized": "in MPI_Finalize", "elsewhere": "in MPI_Barrier"}
@@ -46,8 +47,12 @@ def test_a_correct_program_passes(opaline):
     run = functools.partial(opaline.run, "mpirun --check")
     program = mistakes.build(opaline)
     assert run("-n 4", program, "slow gaps").expect(0).err == ""
-    assert run("-n 2", program, "buffering").expect(0).err == ""
+    assert run("-n 2", program, "buffering flushed harmless").expect(0).err == ""
     run("-n 2", program, "unfreed").expect(0, "note: ranks 0-1: never freed", *mistakes.places("unfreed"))
+
+
+def test_the_wait_of_a_files_thread_is_no_deadlock(opaline):
+    assert opaline.run("mpirun --check -n 2", mistakes.build(opaline), "computes").expect(0).err == ""
 
 
 def test_a_hang_report_groups_the_ranks(opaline):

@@ -37,7 +37,7 @@ def test_valgrind_names_the_line_across_hosts(opaline):
 
 def test_correct_programs_are_silent_under_valgrind(opaline):
     need_valgrind(opaline)
-    result = opaline.run("mpirun -n 2", VALGRIND, mistakes.build(opaline), "gaps").expect(0)
+    result = opaline.run("mpirun -n 2", VALGRIND, mistakes.build(opaline), "gaps flushed helped").expect(0)
     assert (result.err, result.lines) == ("", ["40003 3"] * 2)
     for file, name in [("collectives", "between_two_groups"), ("messages", "persistent_requests_restart")]:
         flags = f"-I{ROOT}/test/harness -pthread -lm"
@@ -47,6 +47,6 @@ def test_correct_programs_are_silent_under_valgrind(opaline):
 
 def test_asan_names_the_line(opaline):
     program = mistakes.build(opaline, "-fsanitize=address")
-    assert opaline.run("mpirun -n 2", program, "gaps").expect(0).err == ""
+    assert opaline.run("mpirun -n 2", program, "gaps helped").expect(0).err == ""
     for name, said in [("touch", "use-after-poison"), ("small", "heap-buffer-overflow")]:
         opaline.run("mpirun -n 2", program, name).expect(1, said, *mistakes.places(name))
