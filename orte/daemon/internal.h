@@ -90,6 +90,8 @@ bool orte_agents_dismiss(bool by_force);
 /* surroundings.c. Refuses ranks for which the descriptors would run out. */
 int orte_surroundings_check(const orte_share_t *share);
 int orte_surroundings_check_threads(void);
+/* Frees some descriptors below FD_SETSIZE, for the PMIx server to take. */
+void orte_surroundings_release_reserve(void);
 /* For a child, between fork and exec. */
 void orte_surroundings_restore(void);
 

@@ -171,6 +171,7 @@ static int start_server(void)
     setenv("PMIX_MCA_gds", "hash", 1);
     setenv("PMIX_MCA_psec", "native", 1);
     setenv("PMIX_MCA_pmix_event_caching_window", "0", 0);
+    orte_surroundings_release_reserve();
     int first_free = dup(STDERR_FILENO);
     close(first_free);
     opal_thread_defaults_t saved;

@@ -11,14 +11,16 @@
 #include <signal.h>
 #include <sys/ioctl.h>
 #include <sys/resource.h>
+#include <sys/select.h>
 #include <sys/socket.h>
 #include <unistd.h>
 
 /* Descriptors: for the loops, the guardian and PMIx; and those that are open only while a rank starts. */
-enum { OWN_DESCRIPTORS = 16, PASSING_DESCRIPTORS = 5 };
+enum { OWN_DESCRIPTORS = 16, PASSING_DESCRIPTORS = 5, RESERVED_DESCRIPTORS = 24 };
 
 static struct rlimit inherited_descriptors;
 static bool inherited_file_size_signal;
+static int reserved[RESERVED_DESCRIPTORS], reserved_count;
 
 /* libevent and PMIx do not fail well, so this looks before they do. */
 static int need_descriptors(rlim_t wanted, const char *what)
@@ -88,13 +90,31 @@ int orte_surroundings_check_threads(void)
     return unlimited ? OPAL_SUCCESS : opal_threads_probe(); /* a limit on processes stops the ranks too */
 }
 
+/* PMIx 4 waits for callers with select, but starts after the links to other hosts have taken their descriptors. */
+static void reserve_low_descriptors(void)
+{
+    struct rlimit limit;
+    if (getrlimit(RLIMIT_NOFILE, &limit) != 0 || limit.rlim_cur <= FD_SETSIZE)
+        return;
+    for (int fd; reserved_count < RESERVED_DESCRIPTORS && (fd = open("/dev/null", O_RDONLY | O_CLOEXEC)) >= 0;)
+        reserved[reserved_count++] = fd;
+}
+
+void orte_surroundings_release_reserve(void)
+{
+    while (reserved_count)
+        close(reserved[--reserved_count]);
+}
+
 int orte_surroundings_prepare(bool has_no_rank_yet)
 {
     getrlimit(RLIMIT_NOFILE, &inherited_descriptors);
     setrlimit(RLIMIT_NOFILE, &(struct rlimit){inherited_descriptors.rlim_max, inherited_descriptors.rlim_max});
     inherited_file_size_signal = signal(SIGXFSZ, SIG_IGN) != SIG_IGN;
-    return need_descriptors(OWN_DESCRIPTORS, "the launcher") == OPAL_SUCCESS ? provide_loopback(has_no_rank_yet)
-                                                                             : OPAL_ERROR;
+    if (need_descriptors(OWN_DESCRIPTORS, "the launcher") != OPAL_SUCCESS)
+        return OPAL_ERROR;
+    reserve_low_descriptors();
+    return provide_loopback(has_no_rank_yet);
 }
 
 void orte_surroundings_restore(void)

@@ -1,5 +1,6 @@
 """mpirun on one machine."""
 import os
+import resource
 import signal
 
 from support import Skip, is_running, wait_until
@@ -83,3 +84,15 @@ def test_slips_get_the_nearest_name(opaline):
     opaline.run("mpirun -n zero ./simulate").expect(1, '"zero" is not a number of ranks')
     opaline.run("mpirun --mca pml_ob1_eager_limit lots ./simulate").expect(1, "pml_ob1_eager_limit", '"lots"')
     assert not (opaline.directory / "started").exists()
+
+
+def test_links_to_hosts_may_pass_descriptor_1024(opaline):
+    """Inherited descriptors stand in for the links to 500 more hosts."""
+    if 0 <= resource.getrlimit(resource.RLIMIT_NOFILE)[1] < 2048:
+        raise Skip("it needs 2048 descriptors")
+    opaline.write("agent", '#!/bin/sh\nshift\nexec sh -c "$*"\n', 0o755)
+    hosts = ",".join(f"127.0.9.{number}" for number in range(1, 21))
+    script = ('ulimit -Sn 2048; for fd in $(seq 3 985); do eval "exec $fd</dev/null"; done; '
+              f"exec mpirun --mca plm rsh --mca plm_rsh_agent ./agent -H localhost:2,{hosts} -n 2 "
+              f"{opaline.compile('examples/ring.c')}")
+    assert opaline.run("bash -c", [script]).expect(0).out.startswith("2 ranks: ")
