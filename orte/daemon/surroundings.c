@@ -4,6 +4,7 @@
 #include "opal/util/report.h"
 #include "opal/util/threads.h"
 
+#include <dirent.h>
 #include <fcntl.h>
 #include <ifaddrs.h>
 #include <net/if.h>
@@ -106,6 +107,41 @@ void orte_surroundings_release_reserve(void)
         close(reserved[--reserved_count]);
 }
 
+/* Ranks get the descriptors that the launcher was given, as for a shell's <(command), but not PMIx's sockets. */
+#if OPAL_HAVE_CLOSE_RANGE
+static struct {
+    int *items;
+    size_t count;
+    bool known;
+} given;
+
+static void note_given_descriptors(void)
+{
+    DIR *listing = opendir("/proc/self/fd");
+    if (!listing)
+        return;
+    for (struct dirent *entry; (entry = readdir(listing));) {
+        int fd = (int)strtol(entry->d_name, NULL, 10);
+        if (fd > STDERR_FILENO && fcntl(fd, F_GETFD) == 0) {
+            given.items = opal_realloc(given.items, given.count + 1, sizeof fd);
+            given.items[given.count++] = fd;
+        }
+    }
+    closedir(listing);
+    given.known = true;
+}
+
+static void pass_only_given_descriptors(void)
+{
+    if (given.known && close_range(STDERR_FILENO + 1, ~0U, CLOSE_RANGE_CLOEXEC) == 0)
+        for (size_t i = 0; i < given.count; i++)
+            fcntl(given.items[i], F_SETFD, 0);
+}
+#else
+#define note_given_descriptors() ((void)0)
+#define pass_only_given_descriptors() ((void)0)
+#endif
+
 int orte_surroundings_prepare(bool has_no_rank_yet)
 {
     getrlimit(RLIMIT_NOFILE, &inherited_descriptors);
@@ -113,12 +149,14 @@ int orte_surroundings_prepare(bool has_no_rank_yet)
     inherited_file_size_signal = signal(SIGXFSZ, SIG_IGN) != SIG_IGN;
     if (need_descriptors(OWN_DESCRIPTORS, "the launcher") != OPAL_SUCCESS)
         return OPAL_ERROR;
+    note_given_descriptors();
     reserve_low_descriptors();
     return provide_loopback(has_no_rank_yet);
 }
 
 void orte_surroundings_restore(void)
 {
+    pass_only_given_descriptors();
     setrlimit(RLIMIT_NOFILE, &inherited_descriptors);
     if (inherited_file_size_signal)
         signal(SIGXFSZ, SIG_DFL);

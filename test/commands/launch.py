@@ -1,5 +1,6 @@
 """mpirun on one machine."""
 import os
+import re
 import resource
 import signal
 
@@ -96,3 +97,14 @@ def test_links_to_hosts_may_pass_descriptor_1024(opaline):
               f"exec mpirun --mca plm rsh --mca plm_rsh_agent ./agent -H localhost:2,{hosts} -n 2 "
               f"{opaline.compile('examples/ring.c')}")
     assert opaline.run("bash -c", [script]).expect(0).out.startswith("2 ranks: ")
+
+
+def test_a_rank_inherits_the_user_s_descriptors_alone(opaline):
+    kernel = [int(part) for part in re.findall(r"\d+", os.uname().release)[:2]]
+    if kernel < [5, 11] or "option:linux-calls:yes" not in opaline.run("ompi_info --parsable --config").lines:
+        raise Skip("it needs close_range")
+    ring = opaline.compile("examples/ring.c")
+    opaline.write("given", "mine\n")
+    opaline.write("last", f"ls -l /proc/$$/fd | grep socket; cat <&7; exec {ring}")
+    lines = opaline.run("sh -c", [f"mpirun -n 16 {ring} : -n 1 sh last 7<given"]).expect(0).lines
+    assert lines[1:] == ["mine"] and lines[0].startswith("17 ranks: "), lines
