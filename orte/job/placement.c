@@ -138,6 +138,19 @@ static int parse_modifiers(orte_placement_t *placement, const opal_strings_t *wo
     return rc;
 }
 
+/* In either order, -N 4 and --map-by socket make four on a host; and a count for each part keeps its part. */
+static void set_mapping(orte_placement_t *placement, orte_level_t level, int per_object)
+{
+    bool counted_by_part = placement->per_object && !placement->per_host;
+    bool keeps_part = per_object ? level < ORTE_PACKAGE && !counted_by_part : counted_by_part && level != ORTE_SEQUENCE;
+    if (!keeps_part || placement->map_by < ORTE_PACKAGE)
+        placement->map_by = level;
+    if (per_object) {
+        placement->per_object = per_object;
+        placement->per_host = level < ORTE_PACKAGE;
+    }
+}
+
 int orte_parse_mapping(orte_placement_t *placement, const char *text)
 {
     opal_strings_t words = {0};
@@ -145,15 +158,17 @@ int orte_parse_mapping(orte_placement_t *placement, const char *text)
     const char *first = words.count ? words.items[0] : "";
     bool ppr = !strcasecmp(first, "ppr"), by_file = !strcasecmp(first, "rankfile");
     size_t used = ppr ? 3 : *text == ':' || strchr(first, '=') ? 0 : 1;
-    int rc = OPAL_SUCCESS;
+    orte_level_t level = ORTE_UNSET;
+    int per_object = 0, rc = OPAL_SUCCESS;
     if (ppr && words.count < 3)
         rc = opal_fail("\"%.100s\" is not of the form ppr:N:OBJECT", text);
     else if (ppr)
-        rc = parse_positive(words.items[1], "the N of ppr:N:OBJECT", &placement->per_object);
+        rc = parse_positive(words.items[1], "the N of ppr:N:OBJECT", &per_object);
     if (rc == OPAL_SUCCESS && used && !by_file)
         rc = parse_level(ppr ? words.items[2] : first,
-                         BIT(ORTE_SLOT) | BIT(ORTE_NODE) | (ppr ? 0 : BIT(ORTE_SEQUENCE)) | PARTS, "map by",
-                         &placement->map_by);
+                         BIT(ORTE_SLOT) | BIT(ORTE_NODE) | (ppr ? 0 : BIT(ORTE_SEQUENCE)) | PARTS, "map by", &level);
+    if (level != ORTE_UNSET)
+        set_mapping(placement, level, per_object);
     if (rc == OPAL_SUCCESS)
         rc = parse_modifiers(placement, &words, used);
     if (rc == OPAL_SUCCESS && by_file && !placement->rankfile)
@@ -212,6 +227,7 @@ bool orte_placement_merge(const orte_placement_t *own, const orte_placement_t *c
     if (own->map_by) {
         merged->map_by = own->map_by;
         merged->per_object = own->per_object;
+        merged->per_host = own->per_host;
         merged->sequence_file = own->sequence_file;
     }
     merged->span = own->span || (common->span && !own->map_by);

@@ -31,6 +31,7 @@ typedef struct {
     bool oversubscribe, no_oversubscribe, overload, no_local;
     bool hwthreads; /* a cpu is a hardware thread, not a core */
     bool wraps;     /* Hydra's way: when the slots are used up, go through the hosts again */
+    bool per_host;  /* the OBJECT of ppr is the node; `map_by` may still name a part to go round there */
     char *cpu_set;  /* logical numbers of the cpus that may be used */
     char *rankfile;
     char *sequence_file; /* the hosts of ORTE_SEQUENCE, if not the hostfile's */

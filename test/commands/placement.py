@@ -77,6 +77,24 @@ def test_programs_have_their_own_wishes(opaline):
     launch(opaline, "-n 1 --map-by slot:pe=6 true : -n 1 --map-by slot:pe=3 true").expect(1, "do not fit")
 
 
+def test_a_count_for_each_host_or_part_survives_a_mapping(opaline):
+    for first, second, wanted in [("-N 2", "--map-by core", "0-1 2-3"),
+                                  ("-N 3", "--map-by socket --bind-to core", "0-1 8-9 2-3"),
+                                  ("-ppn 2", "--map-by socket:pe=2", "0-3 8-11"),
+                                  ("--map-by ppr:1:socket", "--map-by slot:pe=2", "0-3 8-11")]:
+        for words in (first, second), (second, first):
+            assert [cpus for _, cpus in places(opaline, *words, "true")] == wanted.split(), words
+    allocation = {"LSB_MCPU_HOSTS": f"{A} 2 {B} 2 {C} 2"}
+    assert hosts_of(opaline, f"-H {A},{C} -N 2", env=allocation) == "aacc"
+    launch(opaline, f"-H {A},{C} -N 3 true", env=allocation).expect(1, "not enough slots")
+
+
+def test_options_beat_the_default_mapping(opaline):
+    policy = "PRTE_MCA_rmaps_default_mapping_policy"
+    launch(opaline, "--nooversubscribe -n 9 true", env={policy: ":oversubscribe"}).expect(1, "not enough slots")
+    assert places(opaline, "-n 1 --cpus-per-proc 2 true", env={policy: "slot:pe=4"})[0][1] == "0-3"
+
+
 def test_a_sequence_of_hosts(opaline):
     opaline.write("order", f"{B}\n{A}\n{B}\n{C}\n{A}\n")
     for words, wanted in [("--map-by seq --hostfile order", "babca"),

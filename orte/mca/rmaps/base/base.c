@@ -34,7 +34,7 @@ MCA_FRAMEWORK(hwloc, .help = "Binding ranks to processors", .params = binding_pa
 
 int orte_rmaps_defaults(orte_placement_t *placement)
 {
-    orte_placement_t overruled = {0};
+    orte_placement_t overruled = {0}, stated = *placement;
     if (!placement->map_by && mca_is_requested("rmaps", "seq"))
         placement->map_by = ORTE_SEQUENCE;
     if (*config.mapping && orte_parse_mapping(placement->map_by ? &overruled : placement, config.mapping))
@@ -43,6 +43,10 @@ int orte_rmaps_defaults(orte_placement_t *placement)
         return opal_fail("rmaps_base_ranking_policy: %s", opal_last_error());
     if (*config.binding && !placement->bind_to && orte_parse_binding(placement, config.binding))
         return opal_fail("hwloc_base_binding_policy: %s", opal_last_error());
+    if (stated.cpus_per_rank)
+        placement->cpus_per_rank = stated.cpus_per_rank;
+    if (stated.no_oversubscribe)
+        placement->oversubscribe = stated.oversubscribe;
     placement->oversubscribe |= (config.oversubscribe || overruled.oversubscribe) && !placement->no_oversubscribe;
     placement->no_oversubscribe |= config.no_oversubscribe;
     placement->hwthreads |= config.hwthreads;

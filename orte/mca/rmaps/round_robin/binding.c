@@ -146,7 +146,7 @@ static int choose_all(const view_t *view, seat_t *seats, int count)
     int *sharers = opal_alloc((size_t)areas.count + 1, sizeof *sharers);
     int rc = areas.count ? OPAL_SUCCESS : lacks(view, level);
     for (int i = 0; areas.count && i < count; i++) {
-        seats[i].object = i / OPAL_MAX(placement->per_object, 1) % areas.count;
+        seats[i].object = i / (placement->per_host ? 1 : OPAL_MAX(placement->per_object, 1)) % areas.count;
         seats[i].nth = sharers[seats[i].object]++;
     }
     for (seat_t *seat = seats; rc == OPAL_SUCCESS && seat < seats + count; seat++) {

@@ -36,7 +36,8 @@ static int size_up(const table_t *table, const orte_host_t *host, hand_t *hand)
         return OPAL_ERROR;
     int fitting = OPAL_MAX(cpus / OPAL_MAX(placement->cpus_per_rank, 1), 1);
     int free_slots = OPAL_MAX((node->slots ? node->slots : fitting) - used, 0);
-    free_slots = host->slots ? OPAL_MIN(free_slots, host->slots) : free_slots;
+    if (host->slots && !(host->counted && placement->per_object))
+        free_slots = OPAL_MIN(free_slots, host->slots);
     bool elastic = placement->oversubscribe || placement->wraps ||
                    (!placement->no_oversubscribe && (!node->slots || (node->counted && placement->per_object)));
     int ceiling = OPAL_MAX((node->max_slots ? node->max_slots : ORTE_RANKS_PER_NODE_MAX) - used, 0);
@@ -45,7 +46,7 @@ static int size_up(const table_t *table, const orte_host_t *host, hand_t *hand)
     hand->stride = placement->map_by == ORTE_NODE ? 1 : placement->span ? objects : INT_MAX;
     if (placement->per_object) {
         int seated = placement == &table->job->placement ? table->on_node[host->node] : 0;
-        hand->wanted = OPAL_MAX(placement->per_object * objects - seated, 0);
+        hand->wanted = OPAL_MAX(placement->per_object * (placement->per_host ? 1 : objects) - seated, 0);
         hand->stride = INT_MAX;
     } else if (placement->cpus_per_rank) {
         hand->wanted = OPAL_MIN(hand->wanted, OPAL_MAX(fitting - used, 0));
@@ -139,7 +140,8 @@ static int seat_program(table_t *table, int index, hand_t *hands)
     bool exact = placement->per_object && !placement->wraps;
     if (exact && count > wanted)
         return opal_fail("%d ranks of %s were asked for, but %d on each %s make only %lld", count, app->argv.items[0],
-                         placement->per_object, orte_level_name(placement->map_by), (long long)wanted);
+                         placement->per_object, orte_level_name(placement->per_host ? ORTE_NODE : placement->map_by),
+                         (long long)wanted);
     if (count > (exact ? usable : most)) {
         opal_record_error("there are not enough slots for %d ranks of %s: its hosts have %lld free; %s", count,
                           app->argv.items[0], (long long)(exact ? usable : most),
