@@ -164,6 +164,8 @@ def test_output_and_input_options(opaline):
     assert launch(opaline, "-n 1 -stdin none wc -c", stdin="x").lines == ["0"]
     assert launch(opaline, "-n 1 -genv A 1 -env B=2 printenv A B").expect(0).lines == ["1", "2"]
     assert "Process rank: 1 Bound: socket 1" in launch(opaline, "-n 2 --display-map true").expect(0).out
+    shown = launch(opaline, f"-H {A}:3,{B}:2 --map-by node --display-map --do-not-launch true").expect(0).out
+    assert "".join(re.findall(r"(?:Num procs|Process rank): (\d)", shown)) == "3024" + "213"
 
 
 def test_the_habits_of_job_scripts(opaline):

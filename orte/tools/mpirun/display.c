@@ -73,25 +73,30 @@ static void print_allocation(FILE *out, const orte_job_t *job)
 static void print_map(FILE *out, const orte_job_t *job)
 {
     fputs(" ========================   JOB MAP   ========================\n", out);
+    /* Chains each node's ranks, so that no node needs a pass over all. */
+    int *next = opal_alloc((size_t)job->size, sizeof *next), *last = opal_alloc((size_t)orte_nodes.count, sizeof *last);
+    for (int rank = 0; rank < job->size; rank++) {
+        if (job->ranks[rank].local_rank)
+            next[last[job->ranks[rank].node]] = rank;
+        last[job->ranks[rank].node] = rank;
+    }
     for (int first = 0; first < job->size; first++) {
-        int number = job->ranks[first].node, count = 0;
+        int number = job->ranks[first].node, count = job->ranks[last[number]].local_rank + 1;
         const orte_node_t *node = &orte_nodes.items[number];
         if (job->ranks[first].local_rank)
             continue;
-        for (int rank = first; rank < job->size; rank++)
-            count += job->ranks[rank].node == number;
         fprintf(out, "\n Data for node: %s\tNum slots: %d\tMax slots: %d\tNum procs: %d\n", node->name,
                 slots_of(job, node), node->max_slots, count);
-        for (int rank = first; rank < job->size; rank++) {
+        for (int rank = first; count--; rank = next[rank]) {
             const orte_rank_t *placed = &job->ranks[rank];
-            if (placed->node != number)
-                continue;
             fprintf(out, " \tProcess jobid: %d App: %d Process rank: %d Bound: %s", job->id, placed->app, rank,
                     placed->processors ? "" : "N/A\n");
             if (placed->processors)
                 print_binding(out, node->topology, placed->processors);
         }
     }
+    free(next);
+    free(last);
     fputs("\n =============================================================\n", out);
 }
 
