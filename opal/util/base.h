@@ -41,6 +41,11 @@ OPAL_API void *opal_realloc(void *old, size_t count, size_t size) __attribute__(
 OPAL_API char *opal_strdup(const char *text) __attribute__((malloc, returns_nonnull));
 OPAL_API char *opal_format(const char *format, ...) OPAL_PRINTF(1, 2) __attribute__((malloc, returns_nonnull));
 
+static inline char *opal_strdup_or_null(const char *text)
+{
+    return text ? opal_strdup(text) : NULL;
+}
+
 /* Adds to an address that may be null, as MPI_BOTTOM is. */
 static inline char *opal_displace(const void *base, int64_t bytes)
 {

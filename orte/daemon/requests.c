@@ -155,20 +155,15 @@ static const char *string_in(const pmix_info_t info[], size_t count, const char 
     return NULL;
 }
 
-static char *copy_of(const char *text)
-{
-    return text ? opal_strdup(text) : NULL;
-}
-
 static void add_app(orte_job_t *job, const pmix_app_t *wish)
 {
     orte_app_t *app = orte_job_add_app(job);
     *app = (orte_app_t){.count = wish->maxprocs,
-                        .origin = copy_of(wish->cwd),
-                        .directory = copy_of(string_in(wish->info, wish->ninfo, PMIX_WDIR)),
-                        .search_first = copy_of(string_in(wish->info, wish->ninfo, ORTE_KEY_PATH)),
-                        .host_list = copy_of(string_in(wish->info, wish->ninfo, PMIX_HOST)),
-                        .hostfile = copy_of(string_in(wish->info, wish->ninfo, PMIX_HOSTFILE))};
+                        .origin = opal_strdup_or_null(wish->cwd),
+                        .directory = opal_strdup_or_null(string_in(wish->info, wish->ninfo, PMIX_WDIR)),
+                        .search_first = opal_strdup_or_null(string_in(wish->info, wish->ninfo, ORTE_KEY_PATH)),
+                        .host_list = opal_strdup_or_null(string_in(wish->info, wish->ninfo, PMIX_HOST)),
+                        .hostfile = opal_strdup_or_null(string_in(wish->info, wish->ninfo, PMIX_HOSTFILE))};
     opal_strings_take(&app->argv, opal_strdup(wish->cmd ? wish->cmd : ""));
     for (size_t i = 1; wish->argv && wish->argv[0] && wish->argv[i]; i++)
         opal_strings_take(&app->argv, opal_strdup(wish->argv[i]));

@@ -16,7 +16,7 @@
 #define PUT_NUMBER(field) orte_put_int(message, it->field);
 #define GET_NUMBER(field) it->field = orte_get_int(message);
 #define PUT_STRING(field) orte_put_string(message, it->field);
-#define GET_STRING(field) it->field = copy_of(orte_get_string(message));
+#define GET_STRING(field) it->field = opal_strdup_or_null(orte_get_string(message));
 #define FREE_STRING(field) free(it->field);
 
 orte_job_t *orte_job_new(void)
@@ -87,11 +87,6 @@ void orte_job_pack(orte_message_t *message, const orte_job_t *job)
         pack_app(message, &job->apps[i]);
     for (int rank = 0; rank < job->size; rank++)
         pack_rank(message, &job->ranks[rank]);
-}
-
-static char *copy_of(const char *text)
-{
-    return text ? opal_strdup(text) : NULL;
 }
 
 static void unpack_app(orte_message_t *message, orte_app_t *it)

@@ -201,18 +201,13 @@ static mpirun_job_t *enter(orte_job_t *job)
     return run;
 }
 
-static char *copy_of(const char *text)
-{
-    return text ? opal_strdup(text) : NULL;
-}
-
 static void inherit(orte_job_t *job)
 {
     for (size_t i = 0; i < first_job->environment.count; i++)
         opal_strings_take(&job->environment, opal_strdup(first_job->environment.items[i]));
-    job->search_last = copy_of(first_job->search_last);
-    job->prefix = copy_of(first_job->prefix);
-    job->output_directory = copy_of(first_job->output_directory);
+    job->search_last = opal_strdup_or_null(first_job->search_last);
+    job->prefix = opal_strdup_or_null(first_job->prefix);
+    job->output_directory = opal_strdup_or_null(first_job->output_directory);
     job->output_hidden = first_job->output_hidden;
     job->merge_errors = first_job->merge_errors;
     mpirun_terminal_describe(job);
@@ -223,7 +218,7 @@ static void inherit(orte_job_t *job)
                                         .no_local = wishes->no_local,
                                         .hwthreads = wishes->hwthreads,
                                         .bind_to = wishes->bind_to == ORTE_NONE ? ORTE_NONE : ORTE_UNSET,
-                                        .cpu_set = copy_of(wishes->cpu_set)};
+                                        .cpu_set = opal_strdup_or_null(wishes->cpu_set)};
 }
 
 static void on_spawn(orte_message_t *message)
