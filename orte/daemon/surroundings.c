@@ -4,6 +4,7 @@
 #include "opal/util/report.h"
 #include "opal/util/threads.h"
 
+#include <dirent.h>
 #include <fcntl.h>
 #include <ifaddrs.h>
 #include <net/if.h>
@@ -11,14 +12,16 @@
 #include <signal.h>
 #include <sys/ioctl.h>
 #include <sys/resource.h>
+#include <sys/select.h>
 #include <sys/socket.h>
 #include <unistd.h>
 
 /* Descriptors: for the loops, the guardian and PMIx; and those that are open only while a rank starts. */
-enum { OWN_DESCRIPTORS = 16, PASSING_DESCRIPTORS = 5 };
+enum { OWN_DESCRIPTORS = 16, PASSING_DESCRIPTORS = 5, RESERVED_DESCRIPTORS = 24 };
 
 static struct rlimit inherited_descriptors;
 static bool inherited_file_size_signal;
+static int reserved[RESERVED_DESCRIPTORS], reserved_count;
 
 /* libevent and PMIx do not fail well, so this looks before they do. */
 static int need_descriptors(rlim_t wanted, const char *what)
@@ -88,17 +91,72 @@ int orte_surroundings_check_threads(void)
     return unlimited ? OPAL_SUCCESS : opal_threads_probe(); /* a limit on processes stops the ranks too */
 }
 
+/* PMIx 4 waits for callers with select, but starts after the links to other hosts have taken their descriptors. */
+static void reserve_low_descriptors(void)
+{
+    struct rlimit limit;
+    if (getrlimit(RLIMIT_NOFILE, &limit) != 0 || limit.rlim_cur <= FD_SETSIZE)
+        return;
+    for (int fd; reserved_count < RESERVED_DESCRIPTORS && (fd = open("/dev/null", O_RDONLY | O_CLOEXEC)) >= 0;)
+        reserved[reserved_count++] = fd;
+}
+
+void orte_surroundings_release_reserve(void)
+{
+    while (reserved_count)
+        close(reserved[--reserved_count]);
+}
+
+/* Ranks get the descriptors that the launcher was given, as for a shell's <(command), but not PMIx's sockets. */
+#if OPAL_HAVE_CLOSE_RANGE
+static struct {
+    int *items;
+    size_t count;
+    bool known;
+} given;
+
+static void note_given_descriptors(void)
+{
+    DIR *listing = opendir("/proc/self/fd");
+    if (!listing)
+        return;
+    for (struct dirent *entry; (entry = readdir(listing));) {
+        int fd = (int)strtol(entry->d_name, NULL, 10);
+        if (fd > STDERR_FILENO && fcntl(fd, F_GETFD) == 0) {
+            given.items = opal_realloc(given.items, given.count + 1, sizeof fd);
+            given.items[given.count++] = fd;
+        }
+    }
+    closedir(listing);
+    given.known = true;
+}
+
+static void pass_only_given_descriptors(void)
+{
+    if (given.known && close_range(STDERR_FILENO + 1, ~0U, CLOSE_RANGE_CLOEXEC) == 0)
+        for (size_t i = 0; i < given.count; i++)
+            fcntl(given.items[i], F_SETFD, 0);
+}
+#else
+#define note_given_descriptors() ((void)0)
+#define pass_only_given_descriptors() ((void)0)
+#endif
+
 int orte_surroundings_prepare(bool has_no_rank_yet)
 {
     getrlimit(RLIMIT_NOFILE, &inherited_descriptors);
     setrlimit(RLIMIT_NOFILE, &(struct rlimit){inherited_descriptors.rlim_max, inherited_descriptors.rlim_max});
     inherited_file_size_signal = signal(SIGXFSZ, SIG_IGN) != SIG_IGN;
-    return need_descriptors(OWN_DESCRIPTORS, "the launcher") == OPAL_SUCCESS ? provide_loopback(has_no_rank_yet)
-                                                                             : OPAL_ERROR;
+    if (need_descriptors(OWN_DESCRIPTORS, "the launcher") != OPAL_SUCCESS)
+        return OPAL_ERROR;
+    note_given_descriptors();
+    reserve_low_descriptors();
+    return provide_loopback(has_no_rank_yet);
 }
 
 void orte_surroundings_restore(void)
 {
+    pass_only_given_descriptors();
     setrlimit(RLIMIT_NOFILE, &inherited_descriptors);
     if (inherited_file_size_signal)
         signal(SIGXFSZ, SIG_DFL);
