@@ -19,14 +19,9 @@ typedef struct {
     ompi_comm_t *shrunk; /* has no groups until the decision */
 } agreement_t;
 
-static ompi_comm_t *whole(ompi_comm_t *comm)
-{
-    return comm->both ? comm->both : comm;
-}
-
 static void cast(orte_vote_t *vote, ompi_comm_t *comm)
 {
-    const ompi_group_t *members = whole(comm)->group;
+    const ompi_group_t *members = ompi_comm_whole(comm)->group;
     vote->key = opal_mix(comm->ft->identity + ++comm->ft->votes);
     orte_vote(vote, (orte_members_t){members->size, members->first, members->stride, members->names});
 }
@@ -147,7 +142,7 @@ static int begin(ompi_comm_t *comm, int *flag, ompi_comm_t *shrunk, ompi_request
     comm->holds++;
     opal_unlock(&comm->channel->lock);
     if (!comm->ft)
-        return reduce(agreement, whole(comm));
+        return reduce(agreement, ompi_comm_whole(comm));
     cast(&agreement->vote, comm);
     return MPI_SUCCESS;
 }

@@ -144,7 +144,7 @@ void ompi_check_collective(const ompi_call_t *call)
 {
     if (call->kind != OMPI_CALL_COLLECTIVE && call->kind != OMPI_CALL_NEIGHBOURS && call->kind != OMPI_CALL_CONSTRUCTOR)
         return;
-    ompi_comm_t *comm = call->comm->both ? call->comm->both : call->comm;
+    ompi_comm_t *comm = ompi_comm_whole(call->comm);
     bool by_data = call->kind == OMPI_CALL_COLLECTIVE && !call->comm->both && call->side_count;
     bool by_pairs = by_data && call->collective != OMPI_ALLGATHER && !call->op && call->varied;
     account_t account = {.root = call->comm->both ? 0 : call->root, .job_rank = (int)opal_name_rank(opal_self.name)};

@@ -84,7 +84,9 @@ static void follow(search_t *search, const opal_subject_t *subject)
 
 static const char *tag_label(int tag, char label[32])
 {
-    snprintf(label, 32, tag == MPI_ANY_TAG ? " with any tag" : tag < 0 ? "" : " with tag %d", tag);
+    if (tag < 0)
+        return tag == MPI_ANY_TAG ? " with any tag" : "";
+    snprintf(label, 32, " with tag %d", tag);
     return label;
 }
 

@@ -118,7 +118,7 @@ static ompi_request_t *distinct(ompi_request_t *request)
     static const ompi_request_ops_t ops = {.release = release_stand_in, .cancel = too_late_to_cancel};
     if (request == &ompi_request_done) {
         ompi_request_init(request = opal_alloc(1, sizeof *request), &ops, &opal_channels[0], NULL);
-        request->active = request->complete = true;
+        request->complete = request->active = true;
     }
     return request;
 }

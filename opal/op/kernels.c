@@ -78,10 +78,11 @@ UNALIGNED(C128, quadruple_complex_t)
     WIDE_INTEGERS(X) QUADRUPLE(X) REAL(X, PORTABLE, FLONG) COMPLEX(X, C32) COMPLEX(X, C64) COMPLEX(X, CLONG)
 /* clang-format on */
 
-/* The pragma holds when `out` is an input too: no iteration reads what another wrote. */
 #ifdef __clang__
 #pragma clang diagnostic ignored "-Wpass-failed" /* a loop that it cannot vectorise is still right */
 #endif
+
+/* The pragma holds when `out` is an input too: no iteration reads what another wrote. */
 #define DEFINE(isa, number, op, formula, twin)                                                                         \
     OPAL_TARGET_##isa static void op##_##number##_##isa(const void *left, const void *right, void *out, size_t count)  \
     {                                                                                                                  \

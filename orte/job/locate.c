@@ -63,8 +63,8 @@ static void list_candidates(const orte_app_t *app, const orte_job_t *job, const 
     opal_strings_split(&directories, app->search_first ? app->search_first : "", ":");
     if (!strchr(program, '/')) {
         opal_strings_split(&directories, path_in(&app->environment, path_in(&job->environment, path)), ":");
-        opal_strings_split(&directories, job->search_last && strcmp(job->search_last, path) ? job->search_last : "",
-                           ":");
+        opal_strings_split(&directories,
+                           job->search_last && strcmp(job->search_last, path) != 0 ? job->search_last : "", ":");
     }
     if (app->directory)
         opal_strings_take(&directories, opal_strdup(app->directory));

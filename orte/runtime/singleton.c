@@ -98,7 +98,8 @@ static int get_adopted(void)
     for (size_t i = 0; i < variables.count; i++)
         unsetenv(variables.items[i]);
     opal_strings_free(&variables);
-    if ((orte_adopted = rc == OPAL_SUCCESS))
+    orte_adopted = rc == OPAL_SUCCESS;
+    if (orte_adopted)
         opal_kernel_copy_permit(launcher);
     else
         dismiss();

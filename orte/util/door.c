@@ -20,7 +20,7 @@
 enum { LABEL = 16, SECRET = 32, CALLERS_MAX = 256, PATIENCE_SECONDS = 30, RETRY_MS = 100 };
 
 struct orte_door {
-    struct event *listener;
+    struct event *listener, *pause;
     void (*admit)(int socket, void *context);
     void *context;
     char label_and_secret[LABEL + SECRET + 1];
@@ -70,8 +70,12 @@ static void on_caller(evutil_socket_t listener, short what OPAL_UNUSED, void *ar
     orte_door_t *door = argument;
     int fd = accept4(listener, NULL, NULL, SOCK_NONBLOCK | SOCK_CLOEXEC);
     bool out_of_descriptors = fd < 0 && (errno == EMFILE || errno == ENFILE);
-    if (door->caller_count && (out_of_descriptors || door->caller_count == CALLERS_MAX))
+    if (door->caller_count && (out_of_descriptors || door->caller_count == CALLERS_MAX)) {
         close(forget(door->callers.next));
+    } else if (out_of_descriptors) { /* the caller stays in the queue, so listening on would spin */
+        event_del(door->listener);
+        event_add(door->pause, &(struct timeval){.tv_usec = RETRY_MS * 1000});
+    }
     if (fd < 0)
         return;
     caller_t *caller = opal_alloc(1, sizeof *caller);
@@ -81,6 +85,11 @@ static void on_caller(evutil_socket_t listener, short what OPAL_UNUSED, void *ar
     door->caller_count++;
     send(fd, door->label_and_secret, LABEL, MSG_NOSIGNAL);
     event_add(caller->event, &(struct timeval){.tv_sec = PATIENCE_SECONDS});
+}
+
+static void end_pause(evutil_socket_t fd OPAL_UNUSED, short what OPAL_UNUSED, void *listener)
+{
+    event_add(listener, NULL);
 }
 
 /* On every address of the family, and for IPv6 on those of IPv4 too. */
@@ -145,6 +154,7 @@ orte_door_t *orte_door_open(struct event_base *loop, void (*admit)(int socket, v
     if (has_six)
         add_addresses(name, AF_INET6);
     door->listener = event_new(loop, fd, EV_READ | EV_PERSIST, on_caller, door);
+    door->pause = evtimer_new(loop, end_pause, door->listener);
     event_add(door->listener, NULL);
     return door;
 }
@@ -152,6 +162,7 @@ orte_door_t *orte_door_open(struct event_base *loop, void (*admit)(int socket, v
 void orte_door_close(orte_door_t *door)
 {
     int fd = event_get_fd(door->listener);
+    event_free(door->pause);
     event_free(door->listener);
     close(fd);
     OPAL_LIST_FOREACH_SAFE (link, &door->callers)

@@ -81,6 +81,14 @@ def test_each_host_gets_one_daemon_from_the_head(opaline):
     assert sorted(names) == ["a", "b", "c"] and len(set(parents)) == 1
 
 
+def test_input_goes_on_past_a_lost_host(opaline):
+    agent = opaline.write("agent", "#!/bin/sh\nexec orted\n", 0o755)
+    script = "[ $OMPI_COMM_WORLD_RANK = 0 ] || { head -c 1 >/dev/null; kill -KILL $PPID; }; exec wc -c"
+    result = opaline.run(TOLERANT, f"--host a,b --bind-to none --stdin all --mca plm_rsh_agent {agent} sh -c", [script],
+                         stdin="x" * 3_000_000, seconds=60)
+    assert "3000000" in result.expect(0, "lost the host b").lines
+
+
 def test_a_lost_host_under_slurm(opaline):
     ranks = opaline.write("ranks", "".join(f"rank {rank}=n{node} slot=0\n" for rank, node in enumerate("12211")))
     lose_a_host(opaline, under_slurm, f"salloc -Q -N2 -n8 {TOLERANT} --rankfile {ranks}")

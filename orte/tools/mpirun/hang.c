@@ -210,7 +210,8 @@ static void write_cycle(FILE *stream)
     hwloc_bitmap_free(seen);
     fprintf(stream, "mpirun: deadlock: rank %d", start);
     for (int rank = next_in_cycle(start); rank != start; rank = next_in_cycle(rank))
-        fprintf(stream, ++length <= 2 * PAIRS_MAX ? " -> %d" : length == 2 * PAIRS_MAX + 1 ? " -> ..." : "", rank);
+        if (++length <= 2 * PAIRS_MAX + 1)
+            fprintf(stream, length <= 2 * PAIRS_MAX ? " -> %d" : " -> ...", rank);
     fprintf(stream, " -> %d, each waiting for the next\n", start);
     write_states(stream);
 }

@@ -8,8 +8,8 @@
 
 enum { PIECE_BYTES = 64 << 10, BACKGROUND_LOOK_MS = 200 };
 
-static int *nodes, node_count; /* where a rank still reads */
-static int unanswered;
+static enum state { DEAF, READY, TAKING } * states; /* by node: whether a rank there still reads, and has a piece */
+static int node_count, ready_count, unanswered;
 
 static void relay(void *unused);
 
@@ -33,31 +33,50 @@ static void relay(void *unused OPAL_UNUSED)
         event_base_once(orte_tree.loop, STDIN_FILENO, EV_READ, on_readable, NULL, NULL);
         return;
     }
-    for (int i = 0; i < node_count; i++) {
-        orte_message_t *message = orte_message(ORTE_INPUT, nodes[i]);
+    for (int node = 0; node < node_count; node++) {
+        if (states[node] != READY)
+            continue;
+        states[node] = TAKING;
+        orte_message_t *message = orte_message(ORTE_INPUT, node);
         orte_put_bytes(message, bytes, (size_t)OPAL_MAX(length, 0));
         orte_send(message);
     }
-    unanswered = node_count;
-    node_count = 0;
+    unanswered = ready_count;
+    ready_count = 0;
+}
+
+static void settle(int node, enum state now)
+{
+    if (node >= node_count || states[node] == DEAF)
+        return;
+    enum state before = states[node];
+    states[node] = now;
+    ready_count += (now == READY) - (before == READY);
+    if (before == TAKING && --unanswered == 0 && ready_count)
+        relay(NULL);
 }
 
 static void on_taken(orte_message_t *message)
 {
-    if (orte_get_int(message))
-        nodes[node_count++] = message->source;
-    if (--unanswered == 0 && node_count)
-        relay(NULL);
+    settle(message->source, orte_get_int(message) ? READY : DEAF);
+}
+
+void mpirun_input_forget(int node)
+{
+    settle(node, DEAF);
 }
 
 void mpirun_input_start(const orte_job_t *job)
 {
     if (job->input_rank == ORTE_INPUT_NONE || orte_input_is_direct(job))
         return;
-    nodes = opal_alloc((size_t)orte_nodes.count, sizeof *nodes);
+    node_count = orte_nodes.count;
+    states = opal_alloc((size_t)node_count, sizeof *states);
     for (int rank = 0; rank < job->size; rank++)
-        if (job->input_rank == ORTE_INPUT_ALL ? job->ranks[rank].local_rank == 0 : job->input_rank == rank)
-            nodes[node_count++] = job->ranks[rank].node;
+        if (job->input_rank == ORTE_INPUT_ALL ? job->ranks[rank].local_rank == 0 : job->input_rank == rank) {
+            states[job->ranks[rank].node] = READY;
+            ready_count++;
+        }
     orte_tree_on(ORTE_INPUT_TAKEN, on_taken);
     relay(NULL);
 }

@@ -79,6 +79,7 @@ void mpirun_display(const orte_job_t *job);
 
 /* input.c */
 void mpirun_input_start(const orte_job_t *job);
+void mpirun_input_forget(int node); /* that is lost */
 
 /* terminal.c */
 void mpirun_terminal_start(void);

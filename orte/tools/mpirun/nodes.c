@@ -28,6 +28,7 @@ static void lose(int number, const char *why)
         opal_format(node->topology ? "lost the host %s: %s" : "cannot start on the host %s: %s", node->name, why);
     node->topology = NULL;
     mpirun_jobs_node_changed(number, failures[number]);
+    mpirun_input_forget(number);
 }
 
 static void on_lost(orte_message_t *message)
