@@ -27,7 +27,7 @@ static void send(ompi_partitioned_t *transfer, ompi_data_t data, int tag)
 static void complete_if_done(sender_t *sender)
 {
     ompi_request_t *request = &sender->base.request;
-    if (request->active && !ompi_request_is_complete(request) && !sender->unready && !sender->base.pending)
+    if (!ompi_request_is_complete(request) && request->active && !sender->unready && !sender->base.pending)
         ompi_request_complete(request);
 }
 

@@ -162,7 +162,7 @@ done:
 
 static OPAL_ALWAYS_INLINE int put(ompi_data_t origin, aim_t aim, ompi_win_t *win, ompi_request_t **request)
 {
-    return issue(win, aim, &(opal_rma_access_t){.verb = {OPAL_RMA_PUT}, .origin = ompi_cursor(origin)}, request);
+    return issue(win, aim, &(opal_rma_access_t){.verb.action = OPAL_RMA_PUT, .origin = ompi_cursor(origin)}, request);
 }
 
 static OPAL_ALWAYS_INLINE int get(ompi_data_t origin, aim_t aim, ompi_win_t *win, ompi_request_t **request)

@@ -30,8 +30,9 @@ static int run(opal_rma_target_t *target, const opal_rma_access_t *access, bool 
 
 int opal_rma_put(opal_rma_target_t *target, uint64_t offset, const void *from, size_t length, bool wait)
 {
-    opal_rma_access_t access = {
-        .verb = {OPAL_RMA_PUT}, .remote = opal_rma_span(offset, length), .origin = opal_cursor_of_bytes(from, length)};
+    opal_rma_access_t access = {.verb.action = OPAL_RMA_PUT,
+                                .remote = opal_rma_span(offset, length),
+                                .origin = opal_cursor_of_bytes(from, length)};
     return run(target, &access, wait);
 }
 

@@ -15,7 +15,7 @@
 #pragma GCC visibility pop
 
 #define OSHMEM_CALL(name, size, is_signed, datatype)                                                                   \
-    static const oshmem_call_t description = {datatype, size, is_signed, name};                                        \
+    static const oshmem_call_t description = {datatype, size, is_signed, {name}};                                      \
     OPAL_UNUSED const oshmem_call_t *const call = &description
 #define OSHMEM_DEFAULT_CONTEXT OPAL_UNUSED shmem_ctx_t ctx = SHMEM_CTX_DEFAULT
 #define OSHMEM_WEAK_NAME(name) extern __typeof__(p##name) name __attribute__((weak, alias("p" #name)))

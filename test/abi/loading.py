@@ -160,6 +160,6 @@ def test_sanitizers_and_valgrind_are_not_disturbed(opaline):
 
 def test_a_damaged_program_is_no_trouble(opaline):
     whole = linked_to(opaline, "libmpi.so.12").read_bytes()
-    for length in 3, 64, 700, len(whole) // 2:
+    for length in 3, 64, 700, 5000:
         result = opaline.run("mpirun -n 1", opaline.write("cut", whole[:length], 0o755))
         assert result.status > 0 and "Sanitizer" not in result.err

@@ -6,5 +6,5 @@ from support import Skip
 def test_schedules_up_to_a_million_ranks(opaline):
     if opaline.sanitized:
         raise Skip("it reads the C library's own books of the heap")
-    program = compile_with_internals(opaline, "test/programs/schedule_costs.c", "-lopaline-mpi")
+    program = compile_with_internals(opaline, "test/programs/schedule_costs.c")
     opaline.run(program, "costs_grow_as_promised", env={"OMPI_MCA_coll": "tuned"}).expect(0)

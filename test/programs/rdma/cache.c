@@ -1,8 +1,10 @@
 /* The registration cache and its hooks, with real unmaps and a device that only keeps accounts. */
 #include "replacements.h"
 
+#include "ompi/instance/instance.h"
 #include "opal/opal.h"
 #include "opal/rcache/rcache.h"
+#include "orte/runtime/runtime.h"
 
 #include <errno.h>
 #include <pthread.h>
@@ -48,7 +50,7 @@ static void unpin(void *handle)
 static void start(size_t limit)
 {
     static const opal_rcache_device_t device = {pin, unpin};
-    CHECK(mca_start((const mca_layer_t *const[]){&opal_layer, NULL}, false) == OPAL_SUCCESS);
+    CHECK(mca_start((const mca_layer_t *const[]){&opal_layer, &orte_layer, &ompi_layer, NULL}, false) == OPAL_SUCCESS);
     opal_rcache_start(&device, limit);
 }
 

@@ -1,8 +1,10 @@
 /* The selected patcher, by itself, on patched_library.c. */
 #include "harness.h"
 
+#include "ompi/instance/instance.h"
 #include "opal/mca/patcher/patcher.h"
 #include "opal/opal.h"
+#include "orte/runtime/runtime.h"
 
 #include <dlfcn.h>
 #include <pthread.h>
@@ -35,7 +37,7 @@ static void *inspect_maps(void *unused OPAL_UNUSED)
 TEST(goes_on_and_comes_off, .starts_itself = true)
 {
     const mca_component_t *selected[MCA_SELECTED_MAX];
-    CHECK(mca_start((const mca_layer_t *const[]){&opal_layer, NULL}, false) == OPAL_SUCCESS);
+    CHECK(mca_start((const mca_layer_t *const[]){&opal_layer, &orte_layer, &ompi_layer, NULL}, false) == OPAL_SUCCESS);
     CHECK_EQUAL(mca_select("patcher", selected), 1);
     const opal_patcher_t *patcher = selected[0]->ops;
     const opal_patch_t patch = {"library_answer", dlsym(RTLD_DEFAULT, "library_answer"), (void *)replacement};
