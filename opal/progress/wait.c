@@ -15,7 +15,8 @@ enum {
     OTHER_TASK_NS = 5000, /* a yield this long has run somebody else */
     LOST_TURN_NS = 1500000,
     WARY_NS = 20000000,
-    YIELDS_BARRED_NS = 100000000,
+    FIRST_BAR_NS = 100000,
+    LONGEST_BAR_NS = 100000000,
     DESCRIPTORS = 1 + OPAL_WATCHED_MAX,
 };
 
@@ -108,15 +109,16 @@ bool opal_progress_others(opal_channel_t *channel)
 
 /*
  * A yield to a task that computes loses the rest of that task's turn, whatever arrives meanwhile, whereas a sleeper is
- * woken at once. So after two such yields close together, waiters go straight to sleep for a while.
+ * woken at once. So after such a yield, waiters go straight to sleep for a while. The while
+ * doubles as long as that task stays, so a rank that was merely late costs little.
  */
 static _Atomic uint64_t yields_barred_until;
 
 static void note_lost_turn(uint64_t now)
 {
-    static _Atomic uint64_t wary_until;
-    if (now < wary_until)
-        yields_barred_until = now + YIELDS_BARRED_NS;
+    static _Atomic uint64_t wary_until, bar;
+    bar = now < wary_until ? OPAL_MIN(2 * bar, LONGEST_BAR_NS) : FIRST_BAR_NS;
+    yields_barred_until = now + bar;
     wary_until = OPAL_MAX(now, yields_barred_until) + WARY_NS;
 }
 
