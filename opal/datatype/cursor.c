@@ -1,7 +1,8 @@
 /* Copies a range of a layout's packed bytes. Seeking is a binary search and a division at each level. */
-#include "opal/datatype/layout.h"
+#include "opal/datatype/handover.h"
 
 enum {
+    CACHED_COPY_MAX = 12 << 20, /* the C library has such a limit too, but a virtual machine shows it too much cache */
     COLUMN_RUNS_MAX = 16,
     TILE_BYTES = 4096, /* of packed records: they, and the memory they come from, stay in the first cache */
     BOUNCE_BYTES = 16 << 10,
@@ -110,9 +111,12 @@ void opal_cursor_transfer(const opal_cursor_t *cursor, size_t offset, void *pack
 
 void opal_cursor_copy(const opal_cursor_t *to, const opal_cursor_t *from, size_t length)
 {
-    if (!to->layout) {
-        if (from->layout || to->base != from->base)
-            opal_pack(from, 0, to->base, length);
+    if (!to->layout && !from->layout && to->base == from->base)
+        return;
+    if (OPAL_UNLIKELY(length > CACHED_COPY_MAX) && !to->layout && !from->layout) {
+        opal_copy_past_cache(to->base, from->base, length);
+    } else if (!to->layout) {
+        opal_pack(from, 0, to->base, length);
     } else if (!from->layout) {
         opal_unpack(to, 0, from->base, length);
     } else {

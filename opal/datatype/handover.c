@@ -31,6 +31,12 @@ static void stream(char *to, const char *from, size_t length)
     opal_copy(to + done, from + done, length - done);
 }
 
+void opal_copy_past_cache(char *to, const char *from, size_t length)
+{
+    stream(to, from, length);
+    _mm_sfence();
+}
+
 static uint64_t time_when_stored(void)
 {
     _mm_mfence();
@@ -85,6 +91,11 @@ void opal_hand_over_long(opal_handover_t *handover, const opal_cursor_t *cursor,
     }
 }
 #else
+void opal_copy_past_cache(char *to, const char *from, size_t length)
+{
+    opal_copy(to, from, length);
+}
+
 void opal_hand_over_long(opal_handover_t *handover OPAL_UNUSED, const opal_cursor_t *cursor, size_t offset, char *to,
                          size_t length)
 {

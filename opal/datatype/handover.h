@@ -20,6 +20,9 @@ typedef struct {
 enum { OPAL_UNCACHED_NEVER, OPAL_UNCACHED_ALWAYS, OPAL_UNCACHED_AUTO };
 extern int opal_uncached_stores;
 
+/* A memcpy for data that no cache would keep: it need not fetch the lines that it overwrites. */
+OPAL_API void opal_copy_past_cache(char *to, const char *from, size_t length);
+
 enum { OPAL_HANDOVER_LONG = 1024 };
 OPAL_API void opal_hand_over_long(opal_handover_t *handover, const opal_cursor_t *cursor, size_t offset, char *to,
                                   size_t length);

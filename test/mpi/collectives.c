@@ -404,3 +404,36 @@ TEST(ranks_may_differ_on_whether_the_node_is_crowded, .btls = "sm", .settings = 
     CHECK(has_pattern(all, BLOCK, 0) && has_pattern(all + BLOCK, BLOCK, 1));
     MPI_Finalize();
 }
+
+/* Their copies go past the caches, in whole lines. */
+TEST(huge_blocks_at_odd_addresses, .ranks = "2", .btls = "sm")
+{
+    enum { BLOCK = (13 << 20) + 5 };
+    char *mine = scratch(1, BLOCK + 1), *all = scratch(1, 2 * BLOCK + 4);
+    for (int round = 0; round < 4; round++) { /* each way of the transport has its turn */
+        fill_pattern(mine + 1, BLOCK, rank + round);
+        MPI_Allgather(mine + 1, BLOCK, MPI_BYTE, all + 3, BLOCK, MPI_BYTE, MPI_COMM_WORLD);
+        CHECK(has_pattern(all + 3, BLOCK, round) && has_pattern(all + 3 + BLOCK, BLOCK, round + 1));
+        CHECK(!all[2] && !all[2 * BLOCK + 3]);
+    }
+}
+
+TEST(no_items_match_items_of_no_size, .ranks = "3")
+{
+    MPI_Datatype empty;
+    MPI_Type_contiguous(0, MPI_INT, &empty);
+    MPI_Type_commit(&empty);
+    MPI_Datatype type = rank % 2 ? empty : MPI_INT;
+    for (int round = 0; round < 30; round++) {
+        int count = rank % 2 * 5, root = round % size, out = rank, in = -1;
+        MPI_Bcast(&in, count, type, root, MPI_COMM_WORLD);
+        MPI_Gather(&out, count, type, &in, 0, MPI_INT, root, MPI_COMM_WORLD);
+        MPI_Scatter(&out, 3, empty, &in, count, type, root, MPI_COMM_WORLD);
+        MPI_Allgather(&out, count, type, &in, count, type, MPI_COMM_WORLD);
+        MPI_Alltoall(&out, count, type, &in, count, type, MPI_COMM_WORLD);
+        CHECK_EQUAL(in, -1);
+        MPI_Bcast(&out, 1, MPI_INT, root, MPI_COMM_WORLD);
+        CHECK_EQUAL(out, root);
+    }
+    MPI_Type_free(&empty);
+}

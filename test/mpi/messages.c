@@ -8,7 +8,8 @@
 
 #define WORLD MPI_COMM_WORLD
 #define EVERY_PROTOCOL                                                                                                 \
-    "; pml_ob1_long_way=packets opal_uncached_stores=always; pml_ob1_long_way=halves; pml_ob1_patience=0; "            \
+    "; pml_ob1_long_way=packets opal_uncached_stores=always; pml_ob1_long_way=halves; pml_ob1_long_way=uncached; "     \
+    "pml_ob1_patience=0; "                                                                                             \
     "btl_sm_single_copy_mechanism=none; btl_sm_fbox_max=0; pml_ob1_eager_budget=0; orte_yield_when_idle=true; "        \
     "opal_membarrier=false shmem_open_through_proc=false opal_yield_time=0 opal_spin_time=0"
 

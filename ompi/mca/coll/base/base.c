@@ -52,6 +52,14 @@ void ompi_coll_plan(ompi_schedule_t *schedule, const ompi_coll_t *call)
             return;
 }
 
+/* Every rank of a right call finds the same. A tolerant job goes on, since the call must fail if a member is dead. */
+static bool moves_nothing(const ompi_coll_t *call)
+{
+    return call->kind != OMPI_BARRIER && call->kind != OMPI_REDUCE_SCATTER && !call->varied &&
+           !call->comm->remote_group && !call->comm->ft &&
+           !ompi_data_size(call->kind == OMPI_GATHER ? call->send.data : call->receive.data);
+}
+
 int ompi_coll_execute(const ompi_coll_t *call, ompi_deferred_t *later)
 {
     ompi_comm_t *comm = call->comm;
@@ -59,6 +67,8 @@ int ompi_coll_execute(const ompi_coll_t *call, ompi_deferred_t *later)
     for (size_t i = 0; !later && i < component_count; i++)
         if (components[i].run && components[i].run(call, &comm->coll_state[i], &rc))
             return rc;
+    if (!later && OPAL_UNLIKELY(moves_nothing(call)))
+        return MPI_SUCCESS;
     ompi_schedule_t *schedule = ompi_schedule_new(comm, call->op);
     ompi_coll_plan(schedule, call);
     return ompi_schedule_launch(schedule, later);

@@ -3,14 +3,22 @@
 #include <float.h>
 
 enum {
-    TRIAL = 4, /* transfers in a row for each way; the first only warms the caches */
+    TRIAL = 4,                /* transfers in a row for each way; the first only warms the caches */
+    SHORT_TRIAL = 1,          /* where no cache is large enough to warm */
+    UNCACHED_ABOVE = 3 << 20, /* both are bounds of size classes */
+    SHORT_TRIAL_ABOVE = 12 << 20,
     PERIOD = 1024,
+    SETTLED = 32,     /* by when a trial's transfers have ended */
     EARLY_TRIAL = 64, /* the first trial also pays for touching the ring's pages */
 };
+static const float CHANGE = 1.5F;
 
 int ob1_size_class(size_t bytes)
 {
-    return (bytes > 64 * OPAL_KIB) + (bytes > 256 * OPAL_KIB) + (bytes > OPAL_MIB);
+    int size_class = 0;
+    while (size_class < OB1_SIZE_CLASSES - 1 && bytes > (size_t)(96 * OPAL_KIB) << size_class)
+        size_class++;
+    return size_class;
 }
 
 /* The median; with fewer than three, the lowest; with none, more than any. */
@@ -20,17 +28,31 @@ static float typical(const float costs[3])
     return costs[2] > 0 ? OPAL_MAX(low, OPAL_MIN(high, costs[2])) : low > 0 ? low : high > 0 ? high : FLT_MAX;
 }
 
-/* A way that gets slower loses its place at once. One that gets faster has to wait for the next trial. */
-ob1_way_t ob1_choose(ob1_chooser_t *chooser)
+/* A change in the winner's cost shows that the traffic or the cores have changed, and so the loser's may have. */
+static bool is_trial_due(const ob1_chooser_t *chooser, float cost)
 {
-    uint32_t number = chooser->transfers++, phase = number % (number < 2 * EARLY_TRIAL ? EARLY_TRIAL : PERIOD);
-    if (phase < OB1_WAYS * TRIAL)
-        return (ob1_way_t)(phase / TRIAL);
+    return chooser->phase == PERIOD ||
+           (chooser->phase >= EARLY_TRIAL &&
+            (!chooser->trials || cost > CHANGE * chooser->settled || chooser->settled > CHANGE * cost));
+}
+
+/* A way that gets slower loses its place at once. One that gets faster has to wait for the next trial. */
+ob1_way_t ob1_choose(ob1_chooser_t *chooser, size_t bytes)
+{
+    int ways = bytes > UNCACHED_ABOVE ? OB1_WAYS : OB1_WAY_UNCACHED;
     int best = OB1_WAY_PACKETS;
-    for (int way = 1; way < OB1_WAYS; way++)
+    for (int way = 1; way < ways; way++)
         if (typical(chooser->costs[way]) < typical(chooser->costs[best]))
             best = way;
-    return (ob1_way_t)best;
+    float cost = typical(chooser->costs[best]);
+    if (chooser->phase == SETTLED)
+        chooser->settled = cost;
+    if (is_trial_due(chooser, cost)) {
+        chooser->phase = 0;
+        chooser->trials++;
+    }
+    int turn = (int)chooser->phase++ / (bytes > SHORT_TRIAL_ABOVE ? SHORT_TRIAL : TRIAL);
+    return (ob1_way_t)(turn < ways ? turn : best);
 }
 
 void ob1_chooser_learn(ob1_chooser_t *chooser, ob1_way_t way, size_t bytes, uint64_t nanoseconds)

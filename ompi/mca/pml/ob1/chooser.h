@@ -11,20 +11,23 @@
 
 typedef enum {
     OB1_WAY_PACKETS,
-    OB1_WAY_HALVES, /* each side has the kernel copy half */
+    OB1_WAY_HALVES,   /* each side has the kernel copy half */
+    OB1_WAY_UNCACHED, /* packets, which the receiver stores past its caches; tried only for several megabytes */
     OB1_WAYS,
 } ob1_way_t;
 
 /* For messages of about one size. Starts zeroed. */
 typedef struct {
-    uint32_t transfers;
+    uint32_t phase; /* transfers since the latest trial began */
+    uint32_t trials;
     float costs[OB1_WAYS][3]; /* the latest, in nanoseconds for a byte */
+    float settled;            /* the winner's, soon after that trial */
 } ob1_chooser_t;
 
-enum { OB1_SIZE_CLASSES = 4 };
+enum { OB1_SIZE_CLASSES = 10 };
 
 int ob1_size_class(size_t bytes);
-ob1_way_t ob1_choose(ob1_chooser_t *chooser);
+ob1_way_t ob1_choose(ob1_chooser_t *chooser, size_t bytes);
 void ob1_chooser_learn(ob1_chooser_t *chooser, ob1_way_t way, size_t bytes, uint64_t nanoseconds);
 
 #endif

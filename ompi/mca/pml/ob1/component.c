@@ -12,9 +12,10 @@ static const mca_param_t params[] = {
              .help = "The same within a node", .alias = "btl_sm_eager_limit"),
     MCA_SIZE("rdma_eager_limit", &ob1_config.rdma_eager_limit, "16k", .max = 1 << 30, .level = 4,
              .help = "The same over RDMA"),
-    MCA_CHOICE("long_way", &ob1_config.way, "auto", "packets,halves,auto", .level = 6,
+    MCA_CHOICE("long_way", &ob1_config.way, "auto", "packets,halves,uncached,auto", .level = 6,
                .help = "How a long message crosses a node: through a ring, by the kernel's copy "
-                       "with each side doing half, or whichever has lately been fastest"),
+                       "with each side doing half, through a ring and past the receiver's caches, or whichever has "
+                       "lately been fastest"),
     MCA_SIZE("eager_budget", &ob1_config.budget, "2m", .level = 4,
              .help = "Bytes of one sender's messages that a rank holds before their receives are posted; past this, "
                      "only envelopes come. It is counted for each channel"),

@@ -1,6 +1,7 @@
 /* The receiver's side of a granted message. What is still to come from the sender is `moved` up to `length`. */
 #include "ompi/mca/pml/ob1/ob1.h"
 
+#include "opal/datatype/handover.h"
 #include "opal/util/system.h"
 
 enum {
@@ -80,7 +81,8 @@ static void choose_way(ob1_request_t *request)
     if (!peer->choosers)
         peer->choosers = opal_alloc(OB1_SIZE_CLASSES, sizeof *peer->choosers);
     request->chooser = &peer->choosers[ob1_size_class(request->length)];
-    request->way = ob1_config.way < OB1_WAYS ? (ob1_way_t)ob1_config.way : ob1_choose(request->chooser);
+    request->way =
+        ob1_config.way < OB1_WAYS ? (ob1_way_t)ob1_config.way : ob1_choose(request->chooser, request->length);
     if (opal_list_empty(&peer->granted))
         peer->busy_since = opal_now();
     if (request->way == OB1_WAY_HALVES)
@@ -184,7 +186,10 @@ bool ob1_on_data(opal_endpoint_t *from, uint64_t first, uint64_t written, const 
         return false;
     ob1_request_t *request = ob1_first(&peer->granted);
     length = OPAL_MIN(length, request->length - request->moved);
-    ob1_unpack_next(request, payload, length);
+    if (request->way == OB1_WAY_UNCACHED)
+        opal_copy_past_cache(request->data.base + request->moved, payload, length);
+    else
+        ob1_unpack_next(request, payload, length);
     request->moved += length + written;
     request->permit = 0;
     finish_if_whole(request);

@@ -47,7 +47,10 @@ bool ob1_finish_offer(ob1_request_t *request, bool say_done)
     return complete(request);
 }
 
-/* Takes pushed bytes, and drops what does not fit. */
+/*
+ * Takes pushed bytes, and drops what does not fit. The poll ends with each such message, so that the program may post
+ * the next receive before its data has to be copied aside.
+ */
 static bool take_pushed(ob1_request_t *request, const void *payload, size_t length)
 {
     if (request->moved < request->length)
@@ -57,7 +60,8 @@ static bool take_pushed(ob1_request_t *request, const void *payload, size_t leng
     if (request->peer->pushed_receive)
         return false;
     owe(request->peer, request->offer.size + OB1_ENVELOPE_BYTES);
-    return ob1_finish_offer(request, request->offer.flags & OB1_SYNCHRONOUS);
+    ob1_finish_offer(request, request->offer.flags & OB1_SYNCHRONOUS);
+    return true;
 }
 
 static bool take_offer(ob1_request_t *request, ob1_peer_t *peer, const ob1_entry_t *envelope, const ob1_offer_t *offer)
@@ -172,7 +176,7 @@ bool ob1_on_push(opal_endpoint_t *from, uint64_t first OPAL_UNUSED, uint64_t sec
         memcpy(message->payload + message->arrived, payload, length);
     if ((message->arrived += length) == message->offer.size)
         peer->pushed_message = NULL;
-    return false;
+    return !peer->pushed_message;
 }
 
 void *ob1_land_push(opal_endpoint_t *from, uint64_t first OPAL_UNUSED, size_t *room)
