@@ -15,8 +15,9 @@ enum {
     OTHER_TASK_NS = 5000, /* a yield this long has run somebody else */
     LOST_TURN_NS = 1500000,
     WARY_NS = 20000000,
+    OUTWEIGHING_YIELDS = 32,
     FIRST_BAR_NS = 100000,
-    LONGEST_BAR_NS = 100000000,
+    LONGEST_BAR_NS = 32000000,
     DESCRIPTORS = 1 + OPAL_WATCHED_MAX,
 };
 
@@ -113,11 +114,13 @@ bool opal_progress_others(opal_channel_t *channel)
  * doubles as long as that task stays, so a rank that was merely late costs little.
  */
 static _Atomic uint64_t yields_barred_until;
+static _Atomic unsigned quick_yields; /* since the last lost turn; many of them outweigh it */
 
 static void note_lost_turn(uint64_t now)
 {
     static _Atomic uint64_t wary_until, bar;
-    bar = now < wary_until ? OPAL_MIN(2 * bar, LONGEST_BAR_NS) : FIRST_BAR_NS;
+    bar = now < wary_until && quick_yields < OUTWEIGHING_YIELDS ? OPAL_MIN(2 * bar, LONGEST_BAR_NS) : FIRST_BAR_NS;
+    quick_yields = 0;
     yields_barred_until = now + bar;
     wary_until = OPAL_MAX(now, yields_barred_until) + WARY_NS;
 }
@@ -130,6 +133,8 @@ static uint64_t yield_processor(uint64_t before)
     uint64_t after = opal_now();
     if (after - before > LOST_TURN_NS)
         note_lost_turn(after);
+    else if (atomic_load_explicit(&quick_yields, memory_order_relaxed) < OUTWEIGHING_YIELDS)
+        quick_yields++;
     if (opal_wait_config.crowded)
         return after;
     bool wanted = after - before > OTHER_TASK_NS;

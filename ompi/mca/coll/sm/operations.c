@@ -7,7 +7,7 @@ enum {
     TILE_BYTES = 2048,        /* of a reduction's partial results, which stay in the first cache */
     SHARED_WORK = 8 << 10,    /* when a rank would read this much, it reduces only its own slice */
     WIDE_LAP = 512,           /* panels */
-    EXCHANGE_MAX = 256 << 10, /* past this a single copy may win, if the ranks all have a processor */
+    EXCHANGE_MAX = 256 << 10, /* past this a single copy may win */
     EXCHANGE_PIECE_MIN = 512,
     LONG_BCAST = 16 << 10,
 };
@@ -193,7 +193,8 @@ static OPAL_NOINLINE bool exchange(board_t *board, const ompi_coll_t *call, int 
     size_t block = call->varied ? 0 : ompi_data_size(call->receive.data), places = each ? (size_t)board->size - 1 : 1;
     bool crowded = board->wall_bytes == BOARD_NARROW_WALL; /* as rank 0 sees it: members of other jobs may differ */
     size_t most = BOARD_PANEL_BYTES / places / OPAL_LINE * OPAL_LINE;
-    if (!block || (block > EXCHANGE_MAX && !crowded) || (block > most && most < EXCHANGE_PIECE_MIN))
+    size_t longest = !crowded ? EXCHANGE_MAX : each ? EXCHANGE_MAX / 2 : SIZE_MAX;
+    if (!block || block > longest || (block > most && most < EXCHANGE_PIECE_MIN))
         return false;
     ompi_data_t input = call->send.data, result = call->receive.data;
     size_t given = ompi_data_size(input);

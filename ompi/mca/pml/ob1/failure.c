@@ -94,7 +94,7 @@ void ob1_drop_doomed_messages(ob1_context_t *context)
             continue;
         ob1_queue_remove(&context->unexpected, &message->entry);
         peer->owed += pushed ? message->offer.size + OB1_ENVELOPE_BYTES : 0;
-        free(message);
+        ob1_message_free(message);
     }
 }
 

@@ -7,6 +7,7 @@
 enum {
     READ_PIECE = 512 << 10, /* between pieces, the sender may come back and help again */
     READ_WORTH = 16 << 10,  /* below this, a system call costs more than the copy that it saves */
+    SHARING_WORTH = 512 << 10,
     PAGE = 4096,
 };
 
@@ -81,8 +82,9 @@ static void choose_way(ob1_request_t *request)
     if (!peer->choosers)
         peer->choosers = opal_alloc(OB1_SIZE_CLASSES, sizeof *peer->choosers);
     request->chooser = &peer->choosers[ob1_size_class(request->length)];
-    request->way =
-        ob1_config.way < OB1_WAYS ? (ob1_way_t)ob1_config.way : ob1_choose(request->chooser, request->length);
+    request->way = ob1_config.way < OB1_WAYS  ? (ob1_way_t)ob1_config.way
+                   : opal_wait_config.crowded ? OB1_WAY_HALVES /* times there are mostly other ranks' turns */
+                                              : ob1_choose(request->chooser, request->length);
     if (opal_list_empty(&peer->granted))
         peer->busy_since = opal_now();
     if (request->way == OB1_WAY_HALVES)
@@ -98,14 +100,14 @@ bool ob1_take_granted(ob1_request_t *request)
     request->way = OB1_WAY_PACKETS;
     request->chooser = NULL;
     request->permit = request->own_length = 0;
-    /* On a crowded node the sender is probably not running. */
-    if (route->reading_is_best || (opal_wait_config.crowded && request->length >= READ_WORTH))
+    /* On a crowded node the sender is probably not running, but may get its turn during a long copy. */
+    bool alone = opal_wait_config.crowded && ob1_config.way == OB1_WAYS && request->length < SHARING_WORTH;
+    if (route->reading_is_best || (alone && request->length >= READ_WORTH))
         while (request->readable && request->length)
             read_tail(request, request->data.layout ? READ_PIECE : SIZE_MAX);
     if (!request->length)
         return ob1_finish_offer(request, true);
-    if (route->permit && request->readable && !request->data.layout && request->length >= READ_WORTH &&
-        !opal_wait_config.crowded)
+    if (route->permit && request->readable && !request->data.layout && request->length >= READ_WORTH && !alone)
         choose_way(request);
     grant(request);
     return false;

@@ -111,11 +111,16 @@ struct ob1_request {
 struct ob1_message {
     ompi_message_t base;
     ob1_entry_t entry;
-    ob1_peer_t *peer;
+    union {
+        ob1_peer_t *peer;
+        ob1_message_t *next_spare;
+    };
     ob1_offer_t offer;
     size_t arrived;
     char payload[];
 };
+
+enum { OB1_SPARE_LISTS = 7 };
 
 /* This component's part of a channel. */
 typedef struct {
@@ -128,6 +133,8 @@ typedef struct {
     size_t bucket_count, context_count;
     opal_task_t mourner; /* scheduled once a peer has failed */
     unsigned mourner_polls;
+    ob1_message_t *spares[OB1_SPARE_LISTS];
+    size_t spare_bytes;
 } ob1_lane_t;
 
 typedef struct {
@@ -172,6 +179,10 @@ static OPAL_ALWAYS_INLINE void ob1_tally(ob1_tally_t *tally, size_t bytes)
 ob1_context_t *ob1_context_find(ob1_lane_t *lane, uint64_t id);
 void ob1_attach(ompi_comm_t *comm);
 void ob1_detach(ompi_comm_t *comm);
+
+/* message.c. The message has room for what the offer pushes, and no envelope yet. */
+ob1_message_t *ob1_message_new(ob1_peer_t *peer, const ob1_offer_t *offer);
+void ob1_message_free(ob1_message_t *message);
 
 /* peer.c */
 ob1_peer_t *ob1_peer_create(opal_endpoint_t *endpoint);

@@ -80,12 +80,9 @@ static bool take_offer(ob1_request_t *request, ob1_peer_t *peer, const ob1_entry
 
 static ob1_message_t *keep(ob1_context_t *context, ob1_peer_t *peer, uint64_t envelope, const ob1_offer_t *offer)
 {
-    ob1_message_t *message = opal_realloc(NULL, 1, sizeof *message + (offer->flags & OB1_PUSHED ? offer->size : 0));
+    ob1_message_t *message = ob1_message_new(peer, offer);
     message->entry.source = (int)(uint32_t)envelope;
     message->entry.tag = (int)(uint32_t)(envelope >> 32);
-    message->peer = peer;
-    message->offer = *offer;
-    message->arrived = 0;
     ob1_queue_append(&context->unexpected, &message->entry);
     ob1_lane(peer->endpoint->channel)->unexpected_total++;
     MCA_RAISE(&ob1_events[OB1_EVENT_UNEXPECTED], message->entry.source, message->entry.tag, (int64_t)offer->size);
@@ -202,7 +199,7 @@ static void take_message(ob1_request_t *request, ob1_message_t *message)
         peer->pushed_receive = unrelated;
     else
         peer->pushed_message = NULL;
-    free(message);
+    ob1_message_free(message);
 }
 
 /* A message that is still arriving cannot be cancelled, so its sender asks only after the last piece. */
@@ -218,7 +215,7 @@ bool ob1_on_cancel(opal_endpoint_t *from, uint64_t first, uint64_t second, const
             ob1_queue_remove(unexpected, &message->entry);
             owe(peer, message->offer.flags & OB1_PUSHED ? message->offer.size + OB1_ENVELOPE_BYTES : 0);
             ob1_send_control(peer, OB1_CANCELLED, second, 0);
-            free(message);
+            ob1_message_free(message);
             break;
         }
     }
