@@ -9,7 +9,7 @@ enum {
     SHORT_TRIAL_ABOVE = 12 << 20,
     PERIOD = 1024,
     SETTLED = 32,     /* by when a trial's transfers have ended */
-    EARLY_TRIAL = 64, /* the first trial also pays for touching the ring's pages */
+    EARLY_TRIAL = 64, /* the first trial may also pay for touching the buffers' pages */
 };
 static const float CHANGE = 1.5F;
 

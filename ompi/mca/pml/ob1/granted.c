@@ -8,6 +8,7 @@ enum {
     READ_PIECE = 512 << 10, /* between pieces, the sender may come back and help again */
     READ_WORTH = 16 << 10,  /* below this, a system call costs more than the copy that it saves */
     SHARING_WORTH = 512 << 10,
+    RING_LAP = 2 << 20, /* a ring's first lap is mostly page faults, so timing it would mislead */
     PAGE = 4096,
 };
 
@@ -79,6 +80,11 @@ static void split_in_halves(ob1_request_t *request)
 static void choose_way(ob1_request_t *request)
 {
     ob1_peer_t *peer = request->peer;
+    if (ob1_config.way == OB1_WAYS && !opal_wait_config.crowded && peer->untimed < RING_LAP &&
+        request->length < RING_LAP) {
+        peer->untimed += request->length;
+        return;
+    }
     if (!peer->choosers)
         peer->choosers = opal_alloc(OB1_SIZE_CLASSES, sizeof *peer->choosers);
     request->chooser = &peer->choosers[ob1_size_class(request->length)];

@@ -69,6 +69,7 @@ typedef struct ob1_peer {
     uint32_t serials;
     uint64_t quiet_since; /* when we began to wait in vain for granted data; 0 if some has just come */
     uint64_t busy_since;  /* when the first granted receive became the first */
+    size_t untimed;       /* bytes of the first long messages */
     ob1_chooser_t *choosers;
     /* Where PUSH packets go: one of the two. */
     ob1_request_t *pushed_receive;
