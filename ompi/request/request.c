@@ -120,20 +120,20 @@ static OPAL_ALWAYS_INLINE int take(ompi_request_t **place, MPI_Status *status, m
     return manner == PEEK ? outcome(*place, status, true) : conclude(place, status, true);
 }
 
-/* Takes the requests at `indices`, or the first `count`. After a failure, each status says how its request fared. */
+/*
+ * Takes the requests at `indices`, or the first `count`. Each status says how its request fared. The standard asks for
+ * that only after a failure, but programs that grew up on other MPIs read it anyway.
+ */
 static OPAL_ALWAYS_INLINE int take_several(ompi_request_t **requests, const int *indices, int count,
                                            MPI_Status *statuses, manner_t manner)
 {
     char *first_failure = NULL;
     for (int i = 0; i < count; i++) {
         int index = indices ? indices[i] : i, rc = take(&requests[index], statuses ? &statuses[i] : NULL, manner);
-        if (OPAL_UNLIKELY(rc && !first_failure)) {
+        if (OPAL_UNLIKELY(rc && !first_failure))
             first_failure = opal_format("array_of_requests[%d] failed with %s: %s", index,
                                         ompi_error_name(rc) ? ompi_error_name(rc) : "an error", opal_last_error());
-            for (int k = 0; statuses && k < i; k++)
-                statuses[k].MPI_ERROR = MPI_SUCCESS;
-        }
-        if (OPAL_UNLIKELY(first_failure && statuses))
+        if (statuses)
             statuses[i].MPI_ERROR = rc;
     }
     if (!first_failure)

@@ -210,3 +210,14 @@ TEST(a_disconnect_completes_the_requests_that_were_freed)
     CHECK(has_pattern(bytes, BYTES, 1));
     memset(bytes, 0, BYTES);
 }
+
+TEST(only_calls_on_arrays_set_the_error_of_a_status, .ranks = "1", .btls = "self")
+{
+    MPI_Request requests[2];
+    MPI_Status statuses[] = {{.MPI_ERROR = 77}, {.MPI_ERROR = 77}};
+    for (int i = 0; i < 2; i++)
+        MPI_Irecv(NULL, 0, MPI_INT, MPI_PROC_NULL, 0, MPI_COMM_WORLD, &requests[i]);
+    MPI_Wait(&requests[0], &statuses[0]);
+    MPI_Waitall(1, &requests[1], &statuses[1]);
+    CHECK(statuses[0].MPI_ERROR == 77 && statuses[1].MPI_ERROR == MPI_SUCCESS);
+}
