@@ -1,6 +1,6 @@
 /*
  * For LD_PRELOAD. With REFUSE="KIND N RANK", the Nth call of that kind that Opaline itself makes on that rank fails.
- * The kinds are "allocation" and "system". It needs glibc.
+ * The kinds are "allocation", "system", and "thread" for an allocation off the main thread. It needs glibc.
  */
 #include <dlfcn.h>
 #include <errno.h>
@@ -34,7 +34,8 @@ __attribute__((constructor)) static void read_wish(void)
 static bool refuses(char its_kind, const char *name, void *caller, int error)
 {
     Dl_info place;
-    if (kind != its_kind || calls_left <= 0 || !dladdr(caller, &place) ||
+    bool wanted = kind == 't' ? its_kind == 'a' && gettid() != getpid() : kind == its_kind;
+    if (!wanted || calls_left <= 0 || !dladdr(caller, &place) ||
         !(strstr(place.dli_fname, "/libopaline-") || strstr(place.dli_fname, "/mca_")) || --calls_left)
         return false;
     dprintf(STDOUT_FILENO, "refused %s\n", name);

@@ -33,6 +33,7 @@ static size_t own_card_length;
 static char card_key[32] = ORTE_KEY_CARD;
 static int yield_when_idle;
 static bool engaged;
+static _Thread_local bool is_pmix_thread;
 static bool has_called;     /* PMIx does not survive a second try after a failure */
 static pid_t connected_pid; /* a forked child must leave the connection alone */
 
@@ -121,6 +122,7 @@ static void on_event(size_t handler OPAL_UNUSED, pmix_status_t status, const pmi
 
 static void on_registered(pmix_status_t status OPAL_UNUSED, size_t handler OPAL_UNUSED, void *argument OPAL_UNUSED)
 {
+    is_pmix_thread = true;
 }
 
 /* A rank that exits while engaged does not say goodbye, which is how any launcher learns that it deserted. */
@@ -322,6 +324,8 @@ void orte_abort(int status, const char *message)
     fflush(stdout);
     fflush(stderr);
     orte_claim_rank();
+    if (is_pmix_thread) /* it would wait for itself */
+        orte_leave(status, message);
     bool ours = getenv(ORTE_ENV_LAUNCHER) != NULL;
     if (orte_adopted) /* its launcher would end it by a signal, and the status would be lost */
         orte_connected = false;

@@ -2,7 +2,7 @@
 import os
 
 from hosts import need
-from support import ROOT
+from support import ROOT, Skip
 
 FIRST = 100 * int(os.environ.get("TEST_SEED", "1"))
 
@@ -14,6 +14,12 @@ def inject(opaline, count, *options):
 
 def test_on_one_host(opaline):
     assert "kill_ranks" in inject(opaline, 12)
+
+
+def test_no_memory_on_the_threads_of_the_library(opaline):
+    if opaline.sanitized or not opaline.shared:
+        raise Skip("nothing can be preloaded in this build")
+    assert "6 refuse" in inject(opaline, 6, "--fault refuse_allocation_to_a_thread")
 
 
 def test_daemons_and_links(opaline):
