@@ -223,7 +223,7 @@ int opal_segment_create(size_t size, opal_ticket_t *ticket)
 void *opal_segment_map(const opal_ticket_t *ticket, size_t offset, size_t length)
 {
     bool own = ticket->pid == getpid() && ticket->server == server.address;
-    int fd = own ? ticket->fd : through_proc ? open_through_proc(ticket) : -1;
+    int fd = own ? ticket->fd : through_proc || !OPAL_HAVE_ABSTRACT_SOCKETS ? open_through_proc(ticket) : -1;
     if (fd < 0 && (fd = ask_creator(ticket)) < 0) {
         opal_record_error("cannot open the shared memory of process %d: %s", ticket->pid, strerror(errno));
         return NULL;
