@@ -5,7 +5,7 @@
 enum {
     TRIAL = 4,                /* transfers in a row for each way; the first only warms the caches */
     SHORT_TRIAL = 1,          /* where no cache is large enough to warm */
-    UNCACHED_ABOVE = 3 << 20, /* both are bounds of size classes */
+    UNCACHED_ABOVE = 6 << 20, /* both are bounds of size classes */
     SHORT_TRIAL_ABOVE = 12 << 20,
     PERIOD = 1024,
     SETTLED = 32,     /* by when a trial's transfers have ended */
