@@ -21,6 +21,7 @@
 #include <unistd.h>
 
 enum { YIELD_AUTO, YIELD_FALSE, YIELD_TRUE };
+enum { VERDICT_SECONDS = 3 };
 
 orte_process_t orte_process = {.size = 1, .universe_size = 1};
 
@@ -287,9 +288,10 @@ int orte_fence(void)
         OPAL_SLEEP_UNTIL(&opal_channels[0], fence.done); /* the launcher needs a processor to answer */
         status = fence.status;
     }
-    if (status != PMIX_SUCCESS && status != PMIX_OPERATION_SUCCEEDED)
-        return opal_fail("not every rank arrived (%s)", PMIx_Error_string(status));
-    return OPAL_SUCCESS;
+    if (status == PMIX_SUCCESS || status == PMIX_OPERATION_SUCCEEDED)
+        return OPAL_SUCCESS;
+    sleep(VERDICT_SECONDS); /* a rank that has died is the launcher's to report, since it knows the cause */
+    return opal_fail("not every rank arrived (%s)", PMIx_Error_string(status));
 }
 
 static bool direct_launcher(pmix_info_t *directive)
