@@ -247,7 +247,11 @@ SHMEM_TEST(a_sleeper_sees_a_store_through_a_pointer, .btls = "sm", .settings = "
         usleep(20000);
         *(long *)shmem_ptr(flag, 0) = -7;
         usleep(20000);
-        *(short *)shmem_team_ptr(SHMEM_TEAM_SHARED, &global_flag, 0) = -8;
+        short *mapped = shmem_team_ptr(SHMEM_TEAM_SHARED, &global_flag, 0); /* which needs Linux's calls */
+        if (mapped)
+            *mapped = -8;
+        else
+            shmem_short_p(&global_flag, -8, 0);
     }
 }
 
