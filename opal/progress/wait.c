@@ -1,5 +1,6 @@
 #include "opal/progress/wait.h"
 
+#include "opal/proc/proc.h"
 #include "opal/util/report.h"
 #include "opal/util/system.h"
 
@@ -14,6 +15,7 @@ enum {
     UNSURE_SLEEP_MS = 1,
     OTHER_TASK_NS = 5000, /* a yield this long has run somebody else */
     LOST_TURN_NS = 1500000,
+    RANK_TURN_NS = 200000, /* on a crowded node, a yield also waits for the brief turns of the other ranks */
     WARY_NS = 20000000,
     OUTWEIGHING_YIELDS = 32,
     FIRST_BAR_NS = 100000,
@@ -131,7 +133,7 @@ static uint64_t yield_processor(uint64_t before)
     static atomic_bool was_wanted;
     sched_yield();
     uint64_t after = opal_now();
-    if (after - before > LOST_TURN_NS)
+    if (after - before > OPAL_MAX((uint64_t)LOST_TURN_NS, (uint64_t)opal_self.node_size * RANK_TURN_NS))
         note_lost_turn(after);
     else if (atomic_load_explicit(&quick_yields, memory_order_relaxed) < OUTWEIGHING_YIELDS)
         quick_yields++;
