@@ -3,6 +3,7 @@
 
 #include <pthread.h>
 #include <stdatomic.h>
+#include <unistd.h>
 
 enum { THREADS = 5, ROUNDS = 3, LONG_BYTES = 300000 }; /* more threads than channels, so that some share one */
 
@@ -496,10 +497,38 @@ static void start_and_end(int thread, MPI_Comm unused)
         sessions(thread, unused);
 }
 
-/* Over TCP this sometimes hangs, for a cause that is not yet known; docs/limits.md says so. */
-TEST(sessions_with_no_world, .btls = "sm", .starts_itself = true)
+TEST(sessions_with_no_world, .starts_itself = true)
 {
     in_threads(start_and_end);
+}
+
+/* Rank 0 connects on every channel while rank 1 has neither opened them nor looked rank 0 up. */
+TEST(called_on_channels_that_are_not_open, .starts_itself = true)
+{
+    MPI_Session session;
+    MPI_Group group;
+    MPI_Comm comms[THREADS];
+    MPI_Request sends[THREADS];
+    int me, got;
+    MPI_Session_init(MPI_INFO_NULL, MPI_ERRORS_ARE_FATAL, &session);
+    MPI_Group_from_session_pset(session, "mpi://WORLD", &group);
+    MPI_Group_rank(group, &me);
+    if (me == 1)
+        usleep(200000);
+    for (int i = 0; i < THREADS; i++) {
+        MPI_Comm_create_from_group(group, "late", MPI_INFO_NULL, MPI_ERRORS_ARE_FATAL, &comms[i]);
+        MPI_Isend(&me, 1, MPI_INT, !me, 0, comms[i], &sends[i]);
+        if (me == 1)
+            MPI_Wait(&sends[i], MPI_STATUS_IGNORE);
+    }
+    for (int i = 0; i < THREADS; i++) {
+        MPI_Recv(&got, 1, MPI_INT, !me, 0, comms[i], MPI_STATUS_IGNORE);
+        CHECK_EQUAL(got, !me);
+        MPI_Wait(&sends[i], MPI_STATUS_IGNORE);
+        MPI_Comm_free(&comms[i]);
+    }
+    MPI_Group_free(&group);
+    MPI_Session_finalize(&session);
 }
 
 /* Thread 0 earns the channel's bias in each long run of its own, and the others then take it away. */

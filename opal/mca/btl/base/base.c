@@ -89,10 +89,10 @@ void opal_endpoint_unbind(opal_endpoint_t *endpoint)
     opal_endpoint_set_route(endpoint, &no_route, endpoint->proc);
 }
 
+/* Also on channels that are not open: the peer's own call may have made an endpoint there. */
 static void announce(opal_proc_t *proc)
 {
-    for (unsigned open = atomic_load(&opal_open_channels); open; open &= open - 1) {
-        opal_channel_t *channel = &opal_channels[__builtin_ctz(open)];
+    for (opal_channel_t *channel = opal_channels; channel < opal_channels + OPAL_CHANNELS; channel++) {
         opal_lock(&channel->lock);
         opal_endpoint_t *endpoint = proc->endpoints[channel->index];
         if (endpoint && endpoint->route == &no_route)
