@@ -1,5 +1,8 @@
 #include "ompi/attribute/attribute.h"
 
+#include "opal/util/list.h"
+#include "opal/util/map.h"
+
 #include <pthread.h>
 
 typedef struct {
@@ -19,11 +22,16 @@ typedef struct {
     };
 } value_t;
 
-struct ompi_attribute {
-    ompi_attribute_t *older;
+typedef struct {
+    opal_link_t link;
     keyval_t *keyval;
     value_t value;
     bool dying; /* its delete callback is running */
+} attribute_t;
+
+struct ompi_attribute_table {
+    opal_link_t by_age;
+    opal_map_t by_key; /* the newest: a delete callback may set its own key again */
 };
 
 static pthread_mutex_t mutex = PTHREAD_MUTEX_INITIALIZER;
@@ -90,20 +98,45 @@ int ompi_free_keyval(int *number, ompi_kind_t kind)
 }
 
 /* The caller holds the mutex. With no key, finds the newest. */
-static ompi_attribute_t *find(ompi_attribute_t *attribute, const keyval_t *keyval, bool even_dying)
+static attribute_t *find(ompi_attribute_table_t *table, const keyval_t *keyval, bool even_dying)
 {
-    while (attribute && ((keyval && attribute->keyval != keyval) || (attribute->dying && !even_dying)))
-        attribute = attribute->older;
-    return attribute;
+    if (!table)
+        return NULL;
+    if (keyval) {
+        attribute_t *attribute = opal_map_get(&table->by_key, keyval->object.handle);
+        return attribute && (even_dying || !attribute->dying) ? attribute : NULL;
+    }
+    for (opal_link_t *link = table->by_age.prev; link != &table->by_age; link = link->prev)
+        if (even_dying || !OPAL_CONTAINER_OF(link, attribute_t, link)->dying)
+            return OPAL_CONTAINER_OF(link, attribute_t, link);
+    return NULL;
 }
 
-static void insert(ompi_attribute_t **list, keyval_t *keyval, value_t value)
+static void insert(ompi_attribute_table_t **table, keyval_t *keyval, value_t value)
 {
-    ompi_attribute_t *attribute = opal_alloc(1, sizeof *attribute);
+    attribute_t *attribute = opal_alloc(1, sizeof *attribute);
+    *attribute = (attribute_t){.keyval = ompi_retain(keyval), .value = value};
     pthread_mutex_lock(&mutex);
-    *attribute = (ompi_attribute_t){.older = *list, .keyval = ompi_retain(keyval), .value = value};
-    *list = attribute;
+    if (!*table) {
+        *table = opal_alloc(1, sizeof **table);
+        opal_list_init(&(*table)->by_age);
+    }
+    opal_list_append(&(*table)->by_age, &attribute->link);
+    opal_map_put(&(*table)->by_key, keyval->object.handle, attribute);
     pthread_mutex_unlock(&mutex);
+}
+
+/* The caller holds the mutex. */
+static void take_out(ompi_attribute_table_t **table, attribute_t *attribute)
+{
+    opal_list_remove(&attribute->link);
+    if (find(*table, attribute->keyval, true) == attribute)
+        opal_map_put(&(*table)->by_key, attribute->keyval->object.handle, NULL);
+    if (opal_list_empty(&(*table)->by_age)) {
+        free((*table)->by_key.entries);
+        free(*table);
+        *table = NULL;
+    }
 }
 
 static int callback_failed(const char *action, const keyval_t *keyval, int code)
@@ -118,7 +151,7 @@ static int callback_failed(const char *action, const keyval_t *keyval, int code)
 static int remove_one(ompi_attributes_t attributes, const keyval_t *which, bool regardless, bool *found)
 {
     pthread_mutex_lock(&mutex);
-    ompi_attribute_t *attribute = find(*attributes.list, which, false);
+    attribute_t *attribute = find(*attributes.table, which, false);
     if ((*found = attribute != NULL))
         attribute->dying = true;
     pthread_mutex_unlock(&mutex);
@@ -133,11 +166,8 @@ static int remove_one(ompi_attributes_t attributes, const keyval_t *which, bool 
     rc = rc && !regardless ? callback_failed("delete", keyval, rc) : MPI_SUCCESS;
     pthread_mutex_lock(&mutex);
     attribute->dying = false;
-    ompi_attribute_t **link = attributes.list;
-    while (*link != attribute)
-        link = &(*link)->older;
     if (rc == MPI_SUCCESS)
-        *link = attribute->older;
+        take_out(attributes.table, attribute);
     pthread_mutex_unlock(&mutex);
     if (rc == MPI_SUCCESS) {
         release_keyval(keyval);
@@ -152,7 +182,7 @@ int ompi_attribute_set(ompi_attributes_t attributes, int number, void *value, co
     keyval_t *keyval = ompi_retain(find_keyval(number, attributes.kind));
     int rc = keyval ? remove_one(attributes, keyval, false, &found) : MPI_ERR_KEYVAL;
     if (rc == MPI_SUCCESS)
-        insert(attributes.list, keyval, value_from(value, abi));
+        insert(attributes.table, keyval, value_from(value, abi));
     release_keyval(keyval);
     return rc;
 }
@@ -163,7 +193,7 @@ int ompi_attribute_get(ompi_attributes_t attributes, int number, void *result, i
     if (!keyval)
         return MPI_ERR_KEYVAL;
     pthread_mutex_lock(&mutex);
-    ompi_attribute_t *attribute = find(*attributes.list, keyval, true);
+    attribute_t *attribute = find(*attributes.table, keyval, true);
     if ((*flag = attribute != NULL))
         memcpy(result, &(void *){value_for(&attribute->value, abi)}, sizeof(void *));
     pthread_mutex_unlock(&mutex);
@@ -185,7 +215,7 @@ int ompi_attributes_clear(ompi_attributes_t attributes, bool regardless)
     return rc;
 }
 
-static int copy_one(ompi_attributes_t from, ompi_attribute_t *attribute, ompi_attribute_t **to)
+static int copy_one(ompi_attributes_t from, attribute_t *attribute, ompi_attribute_table_t **to)
 {
     keyval_t *keyval = attribute->keyval;
     const ompi_callback_t *copy = &keyval->copy;
@@ -204,24 +234,26 @@ static int copy_one(ompi_attributes_t from, ompi_attribute_t *attribute, ompi_at
     return MPI_SUCCESS;
 }
 
-/* Works from a snapshot, oldest first, since a callback may change the list. */
-int ompi_attributes_copy(ompi_attributes_t from, ompi_attribute_t **to)
+/* Works from a snapshot, oldest first, since a callback may change the table. */
+int ompi_attributes_copy(ompi_attributes_t from, ompi_attribute_table_t **to)
 {
-    ompi_attribute_t *snapshot = NULL;
+    opal_link_t snapshot = {&snapshot, &snapshot};
     pthread_mutex_lock(&mutex);
-    for (const ompi_attribute_t *attribute = *from.list; attribute; attribute = attribute->older) {
-        ompi_attribute_t *copy = opal_alloc(1, sizeof *copy);
-        *copy =
-            (ompi_attribute_t){.older = snapshot, .keyval = ompi_retain(attribute->keyval), .value = attribute->value};
-        snapshot = copy;
+    if (*from.table) {
+        OPAL_LIST_FOREACH (link, &(*from.table)->by_age) {
+            attribute_t *copy = opal_alloc(1, sizeof *copy);
+            *copy = *OPAL_CONTAINER_OF(link, attribute_t, link);
+            ompi_retain(copy->keyval);
+            opal_list_append(&snapshot, &copy->link);
+        }
     }
     pthread_mutex_unlock(&mutex);
     int rc = MPI_SUCCESS;
-    for (ompi_attribute_t *next; snapshot; snapshot = next) {
-        next = snapshot->older;
-        rc = rc ? rc : copy_one(from, snapshot, to);
-        release_keyval(snapshot->keyval);
-        free(snapshot);
+    OPAL_LIST_FOREACH_SAFE (link, &snapshot) {
+        attribute_t *copy = OPAL_CONTAINER_OF(link, attribute_t, link);
+        rc = rc ? rc : copy_one(from, copy, to);
+        release_keyval(copy->keyval);
+        free(copy);
     }
     return rc;
 }

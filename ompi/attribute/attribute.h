@@ -4,12 +4,12 @@
 
 #include "ompi/errhandler/errhandler.h"
 
-/* An object's attributes, newest first. Starts as NULL. */
-typedef struct ompi_attribute ompi_attribute_t;
+/* An object's attributes; NULL while it has none. */
+typedef struct ompi_attribute_table ompi_attribute_table_t;
 
-/* Where a list is, and whose. */
+/* Where a table is, and whose. */
 typedef struct {
-    ompi_attribute_t **list;
+    ompi_attribute_table_t **table;
     ompi_kind_t kind;
     uint32_t handle;
 } ompi_attributes_t;
@@ -20,7 +20,7 @@ OPAL_API int ompi_attribute_get(ompi_attributes_t attributes, int keyval, void *
 OPAL_API int ompi_attribute_delete(ompi_attributes_t attributes, int keyval);
 
 /* Runs the copy callbacks. After a failure, `*to` has the copies made so far. */
-OPAL_API int ompi_attributes_copy(ompi_attributes_t from, ompi_attribute_t **to);
+OPAL_API int ompi_attributes_copy(ompi_attributes_t from, ompi_attribute_table_t **to);
 /* Runs the delete callbacks, newest first. A failure stops it, unless `regardless`. */
 OPAL_API int ompi_attributes_clear(ompi_attributes_t attributes, bool regardless);
 

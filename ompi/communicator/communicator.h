@@ -42,7 +42,7 @@ struct ompi_comm {
     struct ompi_ft *ft;            /* NULL unless the job is tolerant */
     ompi_comm_t *partitioned;      /* a hidden twin, for partitioned transfers */
     _Atomic size_t freed_requests; /* that the program has freed, and that are still under way */
-    ompi_attribute_t *attributes;
+    ompi_attribute_table_t *attributes;
     ompi_info_t *hints;
     char name[MPI_MAX_OBJECT_NAME];
 };

@@ -12,16 +12,23 @@
 
 #define INT64 ompi_predefined_type(MPI_INT64_T)
 
+static int discard(ompi_comm_t **comm, int rc)
+{
+    ompi_attributes_clear(ompi_comm_attributes(*comm), true);
+    ompi_comm_release(*comm);
+    *comm = NULL;
+    return rc;
+}
+
 /* Activates `comm`, whose members are those of `among`, or else frees it. */
 static int agree(ompi_comm_t *among, ompi_comm_t *comm, ompi_comm_t **newcomm)
 {
     uint64_t context = among->rank == 0 ? ompi_context_issue(-1) : 0;
     int rc = ompi_bcast(&context, 1, INT64, 0, among, NULL);
-    if (rc == MPI_SUCCESS)
-        *newcomm = ompi_comm_activate(comm, context);
-    else
-        ompi_comm_release(comm);
-    return rc;
+    if (rc != MPI_SUCCESS)
+        return discard(&comm, rc);
+    *newcomm = ompi_comm_activate(comm, context);
+    return MPI_SUCCESS;
 }
 
 /* The same with no communicator to start from. Every member knows `key`, and no concurrent call has it. A revocation of
@@ -46,14 +53,6 @@ static ompi_comm_t *copy_of(ompi_comm_t *comm, ompi_info_t *info, int *rc)
     copy->topo = ompi_topo_retain(comm->topo);
     *rc = ompi_attributes_copy(ompi_comm_attributes(comm), &copy->attributes);
     return copy;
-}
-
-static int discard(ompi_comm_t **comm, int rc)
-{
-    ompi_attributes_clear(ompi_comm_attributes(*comm), true);
-    ompi_comm_release(*comm);
-    *comm = NULL;
-    return rc;
 }
 
 int ompi_comm_dup_with_info(ompi_comm_t *comm, ompi_info_t *info, ompi_comm_t **newcomm)

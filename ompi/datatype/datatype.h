@@ -63,7 +63,7 @@ struct ompi_datatype {
 
     _Atomic int user_handles;
     ompi_recipe_t recipe;
-    ompi_attribute_t *attributes;
+    ompi_attribute_table_t *attributes;
     char name[MPI_MAX_OBJECT_NAME];
 };
 

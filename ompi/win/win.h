@@ -65,7 +65,7 @@ struct ompi_win {
     void *base;
     MPI_Aint bytes;
     int disp_unit, flavor, model;
-    ompi_attribute_t *attributes;
+    ompi_attribute_table_t *attributes;
     ompi_info_t *hints;
     char name[MPI_MAX_OBJECT_NAME];
 };

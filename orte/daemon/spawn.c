@@ -1,6 +1,7 @@
 /* Gives one rank its environment, directory, processors and descriptors, and runs its program. */
 #include "orte/daemon/internal.h"
 
+#include "opal/util/map.h"
 #include "opal/util/report.h"
 #include "opal/util/system.h"
 #include "orte/daemon/adapters.h"
@@ -28,24 +29,33 @@ void orte_spawn_prepare(void)
             opal_strings_take(&orte_inherited_environment, opal_strdup(*entry));
 }
 
-/* Takes `entry`, NAME=VALUE. */
-static void put(opal_strings_t *environment, char *entry)
+/* Of the entries NAME=VALUE with one name, keeps the last. */
+static void drop_replaced(opal_strings_t *environment)
 {
-    size_t name = strcspn(entry, "=") + 1;
+    opal_map_t places = {0};
+    size_t kept = 0;
     for (size_t i = 0; i < environment->count; i++) {
-        if (!strncmp(environment->items[i], entry, name)) {
-            free(environment->items[i]);
-            environment->items[i] = entry;
-            return;
-        }
+        char *entry = environment->items[i], **place;
+        size_t length = strcspn(entry, "=");
+        uint64_t key = 0;
+        for (size_t at = 0; at < length; at++)
+            key = opal_mix(key + (unsigned char)entry[at]);
+        while ((place = opal_map_get(&places, key)) && strncmp(*place, entry, length + 1) != 0)
+            key++;
+        if (place)
+            free(*place);
+        else
+            opal_map_put(&places, key, place = &environment->items[kept++]);
+        *place = entry;
     }
-    opal_strings_take(environment, entry);
+    environment->items[environment->count = kept] = NULL;
+    free(places.entries);
 }
 
 static void put_all(opal_strings_t *environment, const opal_strings_t *entries)
 {
     for (size_t i = 0; i < entries->count; i++)
-        put(environment, opal_strdup(entries->items[i]));
+        opal_strings_take(environment, opal_strdup(entries->items[i]));
 }
 
 static void prepend(opal_strings_t *environment, const char *name, const char *directory)
@@ -54,7 +64,7 @@ static void prepend(opal_strings_t *environment, const char *name, const char *d
     for (size_t i = 0; i < environment->count; i++)
         if (!strncmp(environment->items[i], name, strlen(name)))
             old = environment->items[i] + strlen(name);
-    put(environment, opal_format("%s%s%s%s", name, directory, old && *old ? ":" : "", old ? old : ""));
+    opal_strings_take(environment, opal_format("%s%s%s%s", name, directory, old && *old ? ":" : "", old ? old : ""));
 }
 
 /* A script may start Valgrind, so this does not go by the program's name. Valgrind splits its options at blanks. */
@@ -66,7 +76,7 @@ static void offer_suppressions(opal_strings_t *environment)
         if (!strncmp(environment->items[i], "VALGRIND_OPTS=", strlen("VALGRIND_OPTS=")))
             old = strchr(environment->items[i], '=') + 1;
     if (!strpbrk(file, " \t") && !strstr(old, file) && access(file, R_OK) == 0)
-        put(environment, opal_format("VALGRIND_OPTS=--suppressions=%s%s%s", file, *old ? " " : "", old));
+        opal_strings_take(environment, opal_format("VALGRIND_OPTS=--suppressions=%s%s%s", file, *old ? " " : "", old));
     free(file);
 }
 
@@ -82,29 +92,30 @@ static int build_environment(const orte_child_t *child, opal_strings_t *environm
         prepend(environment, "LD_LIBRARY_PATH=", opal_directory(OPAL_LIBDIR));
     }
     if (!OPAL_HAVE_SHARED_LIBRARIES) /* a static program has no library to find the installation by */
-        put(environment, opal_format("OPALINE_PREFIX=%s", opal_directory(OPAL_PREFIX)));
+        opal_strings_take(environment, opal_format("OPALINE_PREFIX=%s", opal_directory(OPAL_PREFIX)));
     put_all(environment, &job->environment);
     put_all(environment, &app->environment);
     if (app->directory)
-        put(environment, opal_format("PWD=%s", app->directory));
-    put(environment, opal_format("OMPI_COMM_WORLD_RANK=%d", child->rank));
-    put(environment, opal_format("OMPI_COMM_WORLD_SIZE=%d", job->size));
-    put(environment, opal_format("OMPI_COMM_WORLD_LOCAL_RANK=%d", rank->local_rank));
-    put(environment, opal_format("OMPI_COMM_WORLD_NODE_RANK=%d", rank->local_rank));
-    put(environment, opal_format("OMPI_COMM_WORLD_LOCAL_SIZE=%d", child->share->child_count));
-    put(environment, opal_format("PMI_RANK=%d", child->rank)); /* Hydra's names */
-    put(environment, opal_format("PMI_SIZE=%d", job->size));
-    put(environment, opal_format("MPI_LOCALRANKID=%d", rank->local_rank));
-    put(environment, opal_format("MPI_LOCALNRANKS=%d", child->share->child_count));
-    put(environment, opal_format("OMPI_UNIVERSE_SIZE=%d", job->universe_size));
-    put(environment, opal_format(ORTE_ENV_LAUNCHER "=%d", (int)getpid()));
-    put(environment, opal_format(ORTE_ENV_CROWDED "=%d", child->share->crowded));
-    put(environment, opal_strdup(orte_guardian_mark));
+        opal_strings_take(environment, opal_format("PWD=%s", app->directory));
+    opal_strings_take(environment, opal_format("OMPI_COMM_WORLD_RANK=%d", child->rank));
+    opal_strings_take(environment, opal_format("OMPI_COMM_WORLD_SIZE=%d", job->size));
+    opal_strings_take(environment, opal_format("OMPI_COMM_WORLD_LOCAL_RANK=%d", rank->local_rank));
+    opal_strings_take(environment, opal_format("OMPI_COMM_WORLD_NODE_RANK=%d", rank->local_rank));
+    opal_strings_take(environment, opal_format("OMPI_COMM_WORLD_LOCAL_SIZE=%d", child->share->child_count));
+    opal_strings_take(environment, opal_format("PMI_RANK=%d", child->rank)); /* Hydra's names */
+    opal_strings_take(environment, opal_format("PMI_SIZE=%d", job->size));
+    opal_strings_take(environment, opal_format("MPI_LOCALRANKID=%d", rank->local_rank));
+    opal_strings_take(environment, opal_format("MPI_LOCALNRANKS=%d", child->share->child_count));
+    opal_strings_take(environment, opal_format("OMPI_UNIVERSE_SIZE=%d", job->universe_size));
+    opal_strings_take(environment, opal_format(ORTE_ENV_LAUNCHER "=%d", (int)getpid()));
+    opal_strings_take(environment, opal_format(ORTE_ENV_CROWDED "=%d", child->share->crowded));
+    opal_strings_take(environment, opal_strdup(orte_guardian_mark));
     offer_suppressions(environment);
     opal_strings_t for_pmix = {0};
     int rc = orte_server_environment(child, &for_pmix);
     put_all(environment, &for_pmix);
     opal_strings_free(&for_pmix);
+    drop_replaced(environment);
     return rc == OPAL_SUCCESS ? orte_adapters_prepare(app->path, environment) : rc;
 }
 

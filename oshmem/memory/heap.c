@@ -1,5 +1,6 @@
 #include "oshmem/memory/heap.h"
 
+#include "opal/util/map.h"
 #include "oshmem/access/order.h"
 #include "oshmem/collective/collective.h"
 
@@ -17,7 +18,8 @@ typedef struct {
     size_t count, capacity;
 } extents_t;
 
-static extents_t blocks, holes;
+static extents_t holes;
+static opal_map_t block_ends; /* by their starts */
 static size_t heap_size;
 
 /* The first that starts at or after the offset. */
@@ -62,9 +64,10 @@ void oshmem_heap_start(size_t size)
 
 void oshmem_heap_stop(void)
 {
-    free(blocks.items);
+    free(block_ends.entries);
     free(holes.items);
-    blocks = holes = (extents_t){0};
+    block_ends = (opal_map_t){0};
+    holes = (extents_t){0};
 }
 
 /* Blocks share no cache line. */
@@ -82,7 +85,7 @@ static bool take_at(size_t start, size_t size)
     extent_t hole = extract(&holes, index);
     insert(&holes, (extent_t){hole.start, start});
     insert(&holes, (extent_t){start + size, hole.end});
-    insert(&blocks, (extent_t){start, start + size});
+    opal_map_put(&block_ends, start, (void *)(uintptr_t)(start + size));
     return true;
 }
 
@@ -98,11 +101,12 @@ static size_t take_first_fit(size_t size, size_t alignment)
 
 static extent_t release(void *address, const oshmem_call_t *call)
 {
-    size_t offset = oshmem_heap_offset(address), index = search(&blocks, offset);
-    if (index == blocks.count || blocks.items[index].start != offset)
+    size_t offset = oshmem_heap_offset(address);
+    extent_t block = {offset, (uintptr_t)opal_map_get(&block_ends, offset)}, hole = block;
+    if (!block.end)
         oshmem_fail(call, "ptr (%p) is not a block of the symmetric heap, or it has been freed", address);
-    extent_t block = extract(&blocks, index), hole = block;
-    index = search(&holes, offset);
+    opal_map_put(&block_ends, offset, NULL);
+    size_t index = search(&holes, offset);
     if (index < holes.count && holes.items[index].start == hole.end)
         hole.end = extract(&holes, index).end;
     if (index > 0 && holes.items[index - 1].end == hole.start)
