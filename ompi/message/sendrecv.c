@@ -33,11 +33,12 @@ static void release(ompi_request_t *request)
     ompi_object_delete(exchange);
 }
 
+/* The status speaks for the receive. So once that has matched, the send must go too. */
 static int cancel(ompi_request_t *request)
 {
     exchange_t *exchange = (exchange_t *)request;
-    exchange->send->ops->cancel(exchange->send);
-    return exchange->receive->ops->cancel(exchange->receive);
+    int rc = exchange->receive->ops->cancel(exchange->receive);
+    return rc || !exchange->receive->cancelled ? rc : exchange->send->ops->cancel(exchange->send);
 }
 
 static void explain(const ompi_request_t *request)

@@ -142,6 +142,30 @@ TEST(unmatched_synchronous_sends_can_be_cancelled_at_any_stage, .ranks = "1 2")
     MPI_Barrier(WORLD);
 }
 
+TEST(an_exchange_that_is_not_cancelled_still_sends)
+{
+    enum { BYTES = 1 << 20 };
+    char *bytes = scratch(BYTES, 1);
+    if (rank == 0) {
+        MPI_Request request;
+        MPI_Status status;
+        int cancelled;
+        fill_pattern(bytes, BYTES, 1);
+        MPI_Probe(1, 0, WORLD, MPI_STATUS_IGNORE);
+        MPI_Isendrecv(bytes, BYTES, MPI_BYTE, 1, 0, NULL, 0, MPI_BYTE, 1, 0, WORLD, &request);
+        MPI_Cancel(&request);
+        MPI_Barrier(WORLD);
+        MPI_Wait(&request, &status);
+        MPI_Test_cancelled(&status, &cancelled);
+        CHECK(!cancelled);
+    } else {
+        MPI_Send(NULL, 0, MPI_BYTE, 0, 0, WORLD);
+        MPI_Barrier(WORLD);
+        MPI_Recv(bytes, BYTES, MPI_BYTE, 0, 0, WORLD, MPI_STATUS_IGNORE);
+        CHECK(has_pattern(bytes, BYTES, 1));
+    }
+}
+
 TEST(cancelling_a_matched_receive_from_no_process_does_nothing, .ranks = "1", .btls = "self")
 {
     MPI_Request request;
