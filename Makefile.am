@@ -5,7 +5,7 @@ AM_CFLAGS = $(OPAL_CFLAGS)
 
 # Each file finds the others from its own place, so that a prefix may be moved. Libtool would put $(libdir) ahead of
 # that, and a copy would then load the original's libraries, unless it takes that directory for one of the system's.
-export LT_SYS_LIBRARY_PATH := $(libdir):@LT_SYS_LIBRARY_PATH@
+export LT_SYS_LIBRARY_PATH := $(libdir):$(libdir)/$(PACKAGE)/abi:@LT_SYS_LIBRARY_PATH@
 library_flags = -Wl,-rpath,'$$ORIGIN'
 internal_library_flags = -version-number 0:1:0 $(library_flags) $(OPAL_BIND_LOCALLY)
 plugin_flags = -module -avoid-version -shared -Wl,-rpath,'$$ORIGIN/..' $(OPAL_BIND_LOCALLY)

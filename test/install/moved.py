@@ -39,3 +39,9 @@ def test_a_moved_prefix_uses_its_own_parts(opaline):
         started = [line.split()[-1] for line in loaded.splitlines() if "calling init" in line]
         ours = [path for path in started if "/lib/libopaline" in path or "/lib/opaline/" in path]
         assert ours and all(path.startswith(f"{moved}/") for path in ours), ours
+
+
+def test_no_library_looks_in_the_original_first(opaline):
+    for library in (opaline.prefix / "lib").rglob("*.so"):
+        for line in opaline.run("readelf -d", library).expect(0).out.splitlines():
+            assert "PATH)" not in line or f"[{opaline.prefix}/" not in line, f"{library}: {line}"
