@@ -112,8 +112,8 @@ bool opal_progress_others(opal_channel_t *channel)
 
 /*
  * A yield to a task that computes loses the rest of that task's turn, whatever arrives meanwhile, whereas a sleeper is
- * woken at once. So after such a yield, waiters go straight to sleep for a while. The while
- * doubles as long as that task stays, so a rank that was merely late costs little.
+ * woken at once. So after such a yield, waiters go straight to sleep for a while. The while doubles as long as that
+ * task stays, so a rank that was merely late costs little.
  */
 static _Atomic uint64_t yields_barred_until;
 static _Atomic unsigned quick_yields; /* since the last lost turn; many of them outweigh it */

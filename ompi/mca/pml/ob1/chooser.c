@@ -33,7 +33,7 @@ static bool is_trial_due(const ob1_chooser_t *chooser, float cost)
 {
     return chooser->phase == PERIOD ||
            (chooser->phase >= EARLY_TRIAL &&
-            (!chooser->trials || cost > CHANGE * chooser->settled || chooser->settled > CHANGE * cost));
+            (!chooser->retried || cost > CHANGE * chooser->settled || chooser->settled > CHANGE * cost));
 }
 
 /* A way that gets slower loses its place at once. One that gets faster has to wait for the next trial. */
@@ -49,7 +49,7 @@ ob1_way_t ob1_choose(ob1_chooser_t *chooser, size_t bytes)
         chooser->settled = cost;
     if (is_trial_due(chooser, cost)) {
         chooser->phase = 0;
-        chooser->trials++;
+        chooser->retried = true;
     }
     int turn = (int)chooser->phase++ / (bytes > SHORT_TRIAL_ABOVE ? SHORT_TRIAL : TRIAL);
     return (ob1_way_t)(turn < ways ? turn : best);

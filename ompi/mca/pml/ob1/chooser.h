@@ -18,8 +18,8 @@ typedef enum {
 
 /* For messages of about one size. Starts zeroed. */
 typedef struct {
-    uint32_t phase; /* transfers since the latest trial began */
-    uint32_t trials;
+    uint32_t phase;           /* transfers since the latest trial began */
+    bool retried;             /* the first trial has been repeated */
     float costs[OB1_WAYS][3]; /* the latest, in nanoseconds for a byte */
     float settled;            /* the winner's, soon after that trial */
 } ob1_chooser_t;

@@ -93,7 +93,7 @@ void ob1_drop_doomed_messages(ob1_context_t *context)
         if (awaited || message == peer->pushed_message || !ompi_ft_verdict(context->comm, message->entry.tag))
             continue;
         ob1_queue_remove(&context->unexpected, &message->entry);
-        peer->owed += pushed ? message->offer.size + OB1_ENVELOPE_BYTES : 0;
+        peer->owed += ob1_message_credit(message);
         ob1_message_free(message);
     }
 }

@@ -80,19 +80,20 @@ static void split_in_halves(ob1_request_t *request)
 static void choose_way(ob1_request_t *request)
 {
     ob1_peer_t *peer = request->peer;
-    if (ob1_config.way == OB1_WAYS && !opal_wait_config.crowded && peer->untimed < RING_LAP &&
-        request->length < RING_LAP) {
+    if (ob1_config.way < OB1_WAYS) {
+        request->way = (ob1_way_t)ob1_config.way;
+    } else if (opal_wait_config.crowded) { /* times there are mostly other ranks' turns */
+        request->way = OB1_WAY_HALVES;
+    } else if (peer->untimed < RING_LAP && request->length < RING_LAP) {
         peer->untimed += request->length;
-        return;
+    } else {
+        if (!peer->choosers)
+            peer->choosers = opal_alloc(OB1_SIZE_CLASSES, sizeof *peer->choosers);
+        request->chooser = &peer->choosers[ob1_size_class(request->length)];
+        request->way = ob1_choose(request->chooser, request->length);
+        if (opal_list_empty(&peer->granted))
+            peer->busy_since = opal_now();
     }
-    if (!peer->choosers)
-        peer->choosers = opal_alloc(OB1_SIZE_CLASSES, sizeof *peer->choosers);
-    request->chooser = &peer->choosers[ob1_size_class(request->length)];
-    request->way = ob1_config.way < OB1_WAYS  ? (ob1_way_t)ob1_config.way
-                   : opal_wait_config.crowded ? OB1_WAY_HALVES /* times there are mostly other ranks' turns */
-                                              : ob1_choose(request->chooser, request->length);
-    if (opal_list_empty(&peer->granted))
-        peer->busy_since = opal_now();
     if (request->way == OB1_WAY_HALVES)
         split_in_halves(request);
 }

@@ -35,6 +35,11 @@ ob1_message_t *ob1_message_new(ob1_peer_t *peer, const ob1_offer_t *offer)
     return message;
 }
 
+size_t ob1_message_credit(const ob1_message_t *message)
+{
+    return message->offer.flags & OB1_PUSHED ? message->offer.size + OB1_ENVELOPE_BYTES : 0;
+}
+
 void ob1_message_free(ob1_message_t *message)
 {
     ob1_lane_t *lane = ob1_lane(message->peer->endpoint->channel);

@@ -183,6 +183,8 @@ void ob1_detach(ompi_comm_t *comm);
 
 /* message.c. The message has room for what the offer pushes, and no envelope yet. */
 ob1_message_t *ob1_message_new(ob1_peer_t *peer, const ob1_offer_t *offer);
+/* What it took of its sender's budget. */
+size_t ob1_message_credit(const ob1_message_t *message);
 void ob1_message_free(ob1_message_t *message);
 
 /* peer.c */

@@ -213,7 +213,7 @@ bool ob1_on_cancel(opal_endpoint_t *from, uint64_t first, uint64_t second, const
         bool sender_waits = (message->offer.flags & (OB1_PUSHED | OB1_SYNCHRONOUS)) != OB1_PUSHED;
         if (message->peer == peer && message->offer.send == second && sender_waits && message != peer->pushed_message) {
             ob1_queue_remove(unexpected, &message->entry);
-            owe(peer, message->offer.flags & OB1_PUSHED ? message->offer.size + OB1_ENVELOPE_BYTES : 0);
+            owe(peer, ob1_message_credit(message));
             ob1_send_control(peer, OB1_CANCELLED, second, 0);
             ob1_message_free(message);
             break;
