@@ -49,8 +49,11 @@ bool openib_link_create_queue(openib_link_t *link)
             .srq = lane->receives,
             .cap = {.max_send_wr = link->depth, .max_send_sge = 2, .max_inline_data = link->inline_bytes},
             .qp_type = IBV_QPT_RC};
-        if (rdma_create_qp(link->id, openib_port.domain, &shape) == 0)
+        if (rdma_create_qp(link->id, openib_port.domain, &shape) == 0) {
+            /* The drivers of Omni-Path and TrueScale accept any amount, and grant none. */
+            link->inline_bytes = OPAL_MIN(link->inline_bytes, shape.cap.max_inline_data);
             break;
+        }
         int error = errno;
         if (is_withdrawn(link))
             return false;
