@@ -28,7 +28,7 @@ static const mca_param_t params[] = {
             .help = "Buffers of 8k that a channel sends from, as far as ulimit -l allows"),
     MCA_INT("credits", &openib_config.window, "64", .min = 2, .max = 1 << 20, .level = 5,
             .help = "Packets that one peer may have waiting in the shared receive queue; at most half of it"),
-    MCA_INT("send_queue", &openib_config.send_queue, "256", .min = 4, .max = 1 << 20, .level = 6,
+    MCA_INT("send_queue", &openib_config.send_queue, "256", .min = OPENIB_SEND_QUEUE_MIN, .max = 1 << 20, .level = 6,
             .help = "Requests that may be under way to one peer, as far as the device allows"),
     MCA_INT("max_inline_data", &openib_config.inline_limit, "128", .max = 4096, .level = 6,
             .help = "The longest packet that is written into its request, as far as the device allows"),

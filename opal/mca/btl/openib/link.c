@@ -34,15 +34,18 @@ static bool is_withdrawn(const openib_link_t *link)
     return link->state == OPENIB_ANSWERING && rdma_init_qp_attr(link->id, &terms, &mask) != 0 && errno == EINVAL;
 }
 
-/* No query tells how much inline data a device takes, so the first queue pair finds out. */
+/*
+ * No query tells how much inline data a device takes, and max_qp_wr may hold only for requests smaller than ours. So
+ * the first queue pair finds out.
+ */
 bool openib_link_create_queue(openib_link_t *link)
 {
-    static int refusals;
+    static int inline_halvings, depth_halvings;
     openib_lane_t *lane = link->lane;
     openib_lane_open(lane);
-    for (;; refusals++) {
-        link->depth = (unsigned)OPAL_MIN(openib_config.send_queue, openib_port.device.max_qp_wr);
-        link->inline_bytes = (unsigned)openib_config.inline_limit >> refusals;
+    for (;;) {
+        link->depth = (unsigned)OPAL_MIN(openib_config.send_queue, openib_port.device.max_qp_wr) >> depth_halvings;
+        link->inline_bytes = (unsigned)openib_config.inline_limit >> inline_halvings;
         struct ibv_qp_init_attr shape = {
             .send_cq = lane->completions,
             .recv_cq = lane->completions,
@@ -57,8 +60,14 @@ bool openib_link_create_queue(openib_link_t *link)
         int error = errno;
         if (is_withdrawn(link))
             return false;
-        if (!link->inline_bytes)
+        if (link->inline_bytes) {
+            inline_halvings++;
+        } else if (link->depth / 2 >= OPENIB_SEND_QUEUE_MIN) {
+            depth_halvings++;
+            inline_halvings = 0;
+        } else {
             openib_refused("create a queue pair", error);
+        }
     }
     link->queue = link->id->qp;
     link->next_by_number = lane->by_number[link->queue->qp_num % OPENIB_BUCKETS];

@@ -24,6 +24,7 @@ enum {
     OPENIB_CREDIT = OPAL_PACKET_BTL, /* a packet that only returns credits, and takes none */
     OPENIB_KIND_BITS = 8,
     OPENIB_BATCH = 16,
+    OPENIB_SEND_QUEUE_MIN = 4,
     OPENIB_BUCKETS = 1024,
     OPENIB_SECRET_BYTES = 16,
 };
