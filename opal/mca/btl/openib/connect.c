@@ -88,6 +88,12 @@ void openib_connect(openib_link_t *link)
     opal_service_post(call_unless_called, link);
 }
 
+/* librdmacm keeps only the low byte of a device's limit on reads and atomics, and refuses terms above that. */
+static uint8_t fetches_within(int device_limit, uint8_t wanted)
+{
+    return (uint8_t)OPAL_MIN(wanted, (uint8_t)device_limit);
+}
+
 /* Makes the queue pair, and then calls or answers. */
 static int greet(openib_link_t *link, const uint8_t *secret, int (*send)(struct rdma_cm_id *, struct rdma_conn_param *),
                  uint8_t most_served, uint8_t most_asked)
@@ -102,8 +108,8 @@ static int greet(openib_link_t *link, const uint8_t *secret, int (*send)(struct 
     struct rdma_conn_param terms = {
         .private_data = &hello,
         .private_data_len = sizeof hello,
-        .responder_resources = (uint8_t)OPAL_MIN(most_served, openib_port.device.max_qp_rd_atom),
-        .initiator_depth = (uint8_t)OPAL_MIN(most_asked, openib_port.device.max_qp_init_rd_atom),
+        .responder_resources = fetches_within(openib_port.device.max_qp_rd_atom, most_served),
+        .initiator_depth = fetches_within(openib_port.device.max_qp_init_rd_atom, most_asked),
         .retry_count = MOST_RETRIES,
         .rnr_retry_count = MOST_RETRIES};
     return send(link->id, &terms);
@@ -113,7 +119,7 @@ static void hear(openib_link_t *link, const hello_t *hello, const struct rdma_co
 {
     link->peer_window = (int)opal_wire64(hello->window);
     link->peer_atomics = hello->atomics;
-    link->peer_reads = terms->initiator_depth && openib_port.device.max_qp_init_rd_atom;
+    link->peer_reads = fetches_within(openib_port.device.max_qp_init_rd_atom, terms->initiator_depth) > 0;
     ibv_modify_qp(link->queue, &(struct ibv_qp_attr){.min_rnr_timer = RNR_TIMER}, IBV_QP_MIN_RNR_TIMER);
 }
 
