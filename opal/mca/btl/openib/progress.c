@@ -18,12 +18,19 @@ void openib_add_chore(openib_link_t *link)
         opal_list_append(&link->lane->chores, &link->chore);
 }
 
+/* A packet has overtaken the connection's last message. That may be lost, and rdma_cm would then give up on it. */
+static OPAL_COLD void establish_early(openib_link_t *link)
+{
+    rdma_notify(link->id, IBV_EVENT_COMM_EST);
+    openib_link_ready(link);
+}
+
 /* Returns whether a thread waits for just this packet. */
 static bool deliver(openib_link_t *link, const struct ibv_wc *completion)
 {
     uint32_t immediate = ntohl(completion->imm_data), kind = immediate % OPAL_PACKET_KINDS;
-    if (OPAL_UNLIKELY(link->state == OPENIB_ANSWERING)) /* the packet has overtaken the connection's last message */
-        openib_link_ready(link);
+    if (OPAL_UNLIKELY(link->state == OPENIB_ANSWERING))
+        establish_early(link);
     if (OPAL_LIKELY(link->state != OPENIB_LOST))
         link->credits += (int)(immediate >> OPENIB_KIND_BITS);
     if (kind == OPENIB_CREDIT)
