@@ -21,10 +21,23 @@ static void *serve(void *unused OPAL_UNUSED)
     return NULL;
 }
 
+/* By default libevent's clock moves only at the kernel's tick and stands still in callbacks, which spoils short naps.
+ */
+static struct event_base *create_loop(void)
+{
+    struct event_config *config = event_config_new();
+    if (!config)
+        return NULL;
+    event_config_set_flag(config, EVENT_BASE_FLAG_PRECISE_TIMER | EVENT_BASE_FLAG_NO_CACHE_TIME);
+    struct event_base *created = event_base_new_with_config(config);
+    event_config_free(config);
+    return created;
+}
+
 static void start(void)
 {
     evthread_use_pthreads();
-    if (!(loop = event_base_new()))
+    if (!(loop = create_loop()))
         opal_fatal("cannot create an event loop: %s; raise ulimit -n", strerror(errno));
     if (opal_thread_start(serve, NULL) != OPAL_SUCCESS)
         opal_fatal("%s", opal_last_error());
