@@ -6,7 +6,11 @@
 #include <errno.h>
 #include <event2/event.h>
 #include <event2/thread.h>
+#include <fcntl.h>
 #include <pthread.h>
+#include <unistd.h>
+
+enum { LOOP_DESCRIPTORS = 5 }; /* epoll, a timer, a wake-up, and a pipe for signals */
 
 typedef struct {
     void (*function)(void *);
@@ -19,6 +23,17 @@ static void *serve(void *unused OPAL_UNUSED)
 {
     event_base_loop(loop, EVLOOP_NO_EXIT_ON_EMPTY);
     return NULL;
+}
+
+/* libevent exits, with a message of its own, if it cannot open its pipe. */
+static bool can_open(int descriptors)
+{
+    int fd = open("/dev/null", O_RDONLY | O_CLOEXEC);
+    if (fd < 0)
+        return errno != EMFILE && errno != ENFILE;
+    bool enough = descriptors == 1 || can_open(descriptors - 1);
+    close(fd);
+    return enough;
 }
 
 /* By default libevent's clock moves only at the kernel's tick and stands still in callbacks, which spoils short naps.
@@ -37,7 +52,7 @@ static struct event_base *create_loop(void)
 static void start(void)
 {
     evthread_use_pthreads();
-    if (!(loop = create_loop()))
+    if (!can_open(LOOP_DESCRIPTORS) || !(loop = create_loop()))
         opal_fatal("cannot create an event loop: %s; raise ulimit -n", strerror(errno));
     if (opal_thread_start(serve, NULL) != OPAL_SUCCESS)
         opal_fatal("%s", opal_last_error());
