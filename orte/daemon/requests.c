@@ -78,6 +78,7 @@ static void give_data(const request_t *request, pmix_status_t status, const char
     request->modex(status, copy, length, request->argument, free, copy);
 }
 
+/* Alone among what PMIx passes to its host, `data` is the host's to free, whatever it answers. */
 static pmix_status_t on_fence(const pmix_proc_t procs[], size_t count, const pmix_info_t info[] OPAL_UNUSED,
                               size_t info_count OPAL_UNUSED, char *data, size_t length, pmix_modex_cbfunc_t done,
                               void *argument)
@@ -87,6 +88,7 @@ static pmix_status_t on_fence(const pmix_proc_t procs[], size_t count, const pmi
         int job = identify(&procs[i], NULL);
         if (!job) {
             orte_message_free(participants);
+            free(data);
             return PMIX_ERR_NOT_SUPPORTED;
         }
         orte_put_int(participants, job);
@@ -95,6 +97,7 @@ static pmix_status_t on_fence(const pmix_proc_t procs[], size_t count, const pmi
     orte_message_t *message = orte_message(ORTE_FENCE_REACHED, ORTE_HEAD);
     orte_put_bytes(message, participants->bytes, participants->length);
     orte_put_bytes(message, data, length);
+    free(data);
     keep(
         &fences,
         &(request_t){.text = participants->bytes, .length = participants->length, .modex = done, .argument = argument});
