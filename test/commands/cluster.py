@@ -135,3 +135,17 @@ def test_slurm_both_ways(opaline):
     step("outside", 1, "n2 is not in the scheduler's allocation")
     step("crash", 137, "rank 1 (./misbehave on n2)")
     step("absent", 1, "host n1", "/nowhere/bin/orted")
+
+
+def test_slurm_daemons_ignore_the_options_of_tasks(opaline):
+    opaline.write("show", """#!/bin/sh
+        echo $(scontrol show step $SLURM_JOB_ID.$SLURM_STEP_ID | grep -o ' CPUs=[0-9]*') $SLURM_CPUS_PER_TASK""", 0o755)
+    settings = ["SLURM_EXACT=1", "SLURM_EXCLUSIVE=exclusive", "SLURM_NTASKS_PER_GPU=2", "SLURM_GPUS=4",
+                "SLURM_GPUS_PER_TASK=1", "SLURM_CPUS_PER_GPU=1", "SRUN_CPUS_PER_TASK_HET_GROUP_0=1"]
+    step = run_steps(opaline, f"""
+        for setting in {' '.join(settings)}; do step $setting salloc -Q -N2 -n4 -c2 env $setting mpirun ./show; done
+        step absent salloc -Q -N2 -n2 env SLURM_STDERRMODE=none SRUN_ERROR=none mpirun --prefix /nowhere true""",
+                     runner=under_slurm)
+    for setting in settings:
+        assert step(setting) == ["CPUs=8 2"] * 4, setting
+    step("absent", 1, "/nowhere/bin/orted")

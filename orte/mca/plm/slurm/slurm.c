@@ -93,6 +93,49 @@ static void on_late(void *argument)
     free(why);
 }
 
+/*
+ * srun takes these as options. They are meant for the user's tasks: a step of one daemon on each of some nodes would
+ * get too few of the job's cpus and GPUs, lose its error messages, or be refused.
+ */
+static const struct {
+    const char *name;
+    bool describes_job; /* so ranks may read it */
+} task_options[] = {
+    {"SLURM_CPUS_PER_TASK", true},  {"SLURM_TRES_PER_TASK", true},   {"SLURM_CPUS_PER_GPU", true},
+    {"SLURM_GPUS", true},           {"SLURM_GPUS_PER_TASK", true},   {"SLURM_GPUS_PER_SOCKET", true},
+    {"SLURM_NTASKS_PER_GPU", true}, {"SLURM_NTASKS_PER_TRES", true}, {"SRUN_CPUS_PER_TASK", false},
+    {"SLURM_EXACT", false},         {"SLURM_EXCLUSIVE", false},      {"SLURM_DISTRIBUTION", false},
+    {"SLURM_CPU_BIND", false},      {"SLURM_CPU_BIND_LIST", false},  {"SLURM_CPU_BIND_TYPE", false},
+    {"SLURM_GPU_BIND", false},      {"SLURM_TRES_BIND", false},      {"SLURM_LABELIO", false},
+    {"SLURM_STDOUTMODE", false},    {"SLURM_STDERRMODE", false},     {"SRUN_OUTPUT", false},
+    {"SRUN_ERROR", false},
+};
+
+/* Adds arguments for env. Returns srun's --export option, which gives the ranks back what describes the job. */
+static char *hide_task_options(opal_strings_t *command)
+{
+    static const char *const suffixes[] = {"", "_HET_GROUP_0", "_PACK_GROUP_0"}; /* srun reads all three */
+    char *export;
+    size_t length;
+    FILE *text = open_memstream(&export, &length);
+    fputs("--export=ALL", text);
+    for (size_t i = 0; i < OPAL_COUNT_OF(task_options); i++) {
+        for (size_t j = 0; j < OPAL_COUNT_OF(suffixes); j++) {
+            char *name = opal_format("%s%s", task_options[i].name, suffixes[j]);
+            const char *value = getenv(name);
+            if (value) {
+                opal_strings_take(command, opal_strdup("-u"));
+                opal_strings_take(command, opal_strdup(name));
+            }
+            if (value && task_options[i].describes_job && !strpbrk(value, ",'\"")) /* --export would split at these */
+                fprintf(text, ",%s=%s", name, value);
+            free(name);
+        }
+    }
+    fclose(text);
+    return export;
+}
+
 static int build_command(const orte_launch_t *launch, opal_strings_t *command)
 {
     char *list;
@@ -101,13 +144,14 @@ static int build_command(const orte_launch_t *launch, opal_strings_t *command)
     for (int i = 0; i < launch->count; i++)
         fprintf(text, "%s%s", i ? "," : "--nodelist=", orte_nodes.items[launch->first + i].name);
     fclose(text);
+    opal_strings_take(command, opal_strdup("env"));
+    char *export = hide_task_options(command);
     /* The step gets all the job's cpus, beside any other step. A Slurm that knows no such variable does so anyway. */
     opal_strings_split(command,
-                       "env -u SLURM_CPU_BIND -u SLURM_CPU_BIND_LIST -u SLURM_CPU_BIND_TYPE -u SRUN_CPUS_PER_TASK "
-                       "-u SLURM_CPUS_PER_TASK -u SLURM_TRES_PER_TASK -u SLURM_LABELIO SLURM_OVERLAP=1 SLURM_WHOLE=1 "
-                       "srun --ntasks-per-node=1 --cpu-bind=none --mpi=none --export=ALL --input=all "
+                       "SLURM_OVERLAP=1 SLURM_WHOLE=1 srun --ntasks-per-node=1 --cpu-bind=none --mpi=none --input=all "
                        "--wait=0",
                        " ");
+    opal_strings_take(command, export);
     opal_strings_split(command, orte_tolerant ? "--kill-on-bad-exit=0 --no-kill" : "--kill-on-bad-exit=1", " ");
     opal_strings_take(command, opal_format("--nodes=%d", launch->count));
     opal_strings_take(command, opal_format("--ntasks=%d", launch->count));
