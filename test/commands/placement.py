@@ -120,6 +120,9 @@ def test_dealing_matches_a_model(opaline):
 def test_schedulers(opaline):
     slurm = {"SLURM_JOB_ID": "7", "SLURM_JOB_NODELIST": "127.0.[9].[1-2],127.0.9.3", "SLURM_TASKS_PER_NODE": "2(x2),1"}
     assert hosts_of(opaline, env=slurm) == "aabbc"
+    heterogeneous = {"SLURM_JOB_ID": "7", "SLURM_JOB_NODELIST_HET_GROUP_0": B, "SLURM_TASKS_PER_NODE_HET_GROUP_0": "2",
+                     "SLURM_JOB_NODELIST_HET_GROUP_1": C, "SLURM_TASKS_PER_NODE_HET_GROUP_1": "3"}
+    assert hosts_of(opaline, env=heterogeneous) == "bb"
     launch(opaline, "true", env={**slurm, "SLURM_JOB_NODELIST": "n[3-1]"}).expect(1, "bad range")
     launch(opaline, "true", env={**slurm, "SLURM_JOB_NODELIST": "n[1-999999999]"}).expect(1, "limit")
     assert hosts_of(opaline, env={"PBS_NODEFILE": str(opaline.write("nodes", f"{B}\n{B}\n{C}\n"))}) == "bbc"

@@ -69,10 +69,19 @@ static bool read_slots(orte_hosts_t *hosts, const char *list)
     return done == hosts->count;
 }
 
+/* For a heterogeneous job, salloc sets only the names with a suffix. srun runs in the first component. */
+static const char *job_variable(const char *name)
+{
+    char *of_first = opal_format("%s_HET_GROUP_0", name);
+    const char *value = getenv(name) ? getenv(name) : getenv(of_first);
+    free(of_first);
+    return value;
+}
+
 static int allocate(orte_hosts_t *hosts)
 {
-    const char *nodes = getenv("SLURM_JOB_NODELIST") ? getenv("SLURM_JOB_NODELIST") : getenv("SLURM_NODELIST");
-    const char *tasks = getenv("SLURM_TASKS_PER_NODE"), *cpus = getenv("SLURM_JOB_CPUS_PER_NODE");
+    const char *nodes = job_variable(job_variable("SLURM_JOB_NODELIST") ? "SLURM_JOB_NODELIST" : "SLURM_NODELIST");
+    const char *tasks = job_variable("SLURM_TASKS_PER_NODE"), *cpus = job_variable("SLURM_JOB_CPUS_PER_NODE");
     if (!nodes || !(getenv("SLURM_JOB_ID") || getenv("SLURM_JOBID")))
         return OPAL_SUCCESS;
     if (read_nodes(hosts, nodes) != OPAL_SUCCESS)
