@@ -132,6 +132,11 @@ def test_schedulers(opaline):
     assert hosts_of(opaline, env={"PE_HOSTFILE": str(queues)}) == "aabb"
 
 
+def test_a_prefix_stays_text(opaline):
+    launch(opaline, "-H", A, "--prefix", ["true\ncd\n"], "true").expect(1, "line break", "--prefix")
+    launch(opaline, "-H", A, "--prefix", ["/no where;$x"], "true").expect(1, "/no where;$x/bin/orted")
+
+
 def untidy(text):
     return b"\xef\xbb\xbf# ours\r\n\r\n" + text.replace(" ", " \t").replace("\n", "  # a note\r\n").encode()
 

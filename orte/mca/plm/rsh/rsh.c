@@ -124,6 +124,9 @@ static void ready(int node)
 
 static int start(const orte_launch_t *launch)
 {
+    if (strchr(launch->daemon, '\n')) /* no quoting of it suits every login shell */
+        return opal_fail("the path of orted has a line break, which a remote shell would take for the command's end; "
+                         "check --prefix");
     if (!remote_command) {
         opal_strings_free(&agent);
         if (choose_agent() != OPAL_SUCCESS)
