@@ -36,8 +36,7 @@ static bool can_open(int descriptors)
     return enough;
 }
 
-/* By default libevent's clock moves only at the kernel's tick and stands still in callbacks, which spoils short naps.
- */
+/* libevent's usual clock moves only at the kernel's tick and stands still in callbacks, which spoils short naps. */
 static struct event_base *create_loop(void)
 {
     struct event_config *config = event_config_new();
