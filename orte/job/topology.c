@@ -37,8 +37,8 @@ static hwloc_topology_t load(void)
         return NULL;
     }
     hwloc_bitmap_t allowed = hwloc_bitmap_alloc();
-    if (hwloc_topology_is_thissystem(topology) && hwloc_get_cpubind(topology, allowed, HWLOC_CPUBIND_THREAD) == 0 &&
-        !hwloc_bitmap_isincluded(hwloc_topology_get_topology_cpuset(topology), allowed))
+    /* Even if all are allowed: a control group leaves packages that have only memory. */
+    if (hwloc_topology_is_thissystem(topology) && hwloc_get_cpubind(topology, allowed, HWLOC_CPUBIND_THREAD) == 0)
         hwloc_topology_restrict(topology, allowed, HWLOC_RESTRICT_FLAG_REMOVE_CPULESS);
     hwloc_bitmap_free(allowed);
     return topology;
