@@ -3,7 +3,7 @@
 set -eu
 home=$PREFIX/opt/opaline
 ./autogen.sh
-eval "set -- $OPALINE_CONFIGURE"
+eval "set -- ${OPALINE_CONFIGURE:-}"
 # The wrappers run the compilers by these plain names, so a user may have the system's or conda-forge's.
 # hwloc's pkg-config file would ask for libxml2's, which nothing here needs.
 ./configure --prefix="$home" --disable-dependency-tracking CC=gcc CXX=g++ FC=gfortran \
