@@ -41,7 +41,8 @@ AC_CHECK_DECL([_LIBICONV_VERSION], [AC_SEARCH_LIBS([libiconv_open], [iconv])], [
 OPAL_CFLAGS="-std=gnu11 -Wall -Wextra"
 AS_IF([test "$enable_werror" = yes], [OPAL_CFLAGS="$OPAL_CFLAGS -Werror"])
 OPAL_TRY_FLAG([OPAL_CFLAGS], [-fvisibility=hidden])
-OPAL_TRY_FLAG([OPAL_CFLAGS], [-fno-plt])
+# On POWER, a call past the PLT misses the linker's stub for __tls_get_addr, and gives wrong thread-local addresses.
+AS_CASE([$host_cpu], [powerpc*], [], [OPAL_TRY_FLAG([OPAL_CFLAGS], [-fno-plt])])
 OPAL_TRY_FLAG([OPAL_CFLAGS], [-fno-semantic-interposition])
 OPAL_TRY_FLAG([OPAL_CFLAGS], [-fopenmp-simd])
 dnl A fused multiply-add would make a product's bits depend on the level of vector instructions.
