@@ -131,7 +131,7 @@ TEST(counters_follow_the_messages, .ranks = "1", .btls = "self")
     OK(MPI_T_pvar_start(session, MPI_T_PVAR_ALL_HANDLES));
     for (int round = 1; round <= 300; round++) { /* enough for the shortest paths to come into use */
         MPI_Irecv(into, 8, MPI_CHAR, 0, 1, WORLD, &requests[0]);
-        MPI_Irecv(into, 8, MPI_CHAR, 0, 9, WORLD, &requests[1]);
+        MPI_Irecv(into + 8, 8, MPI_CHAR, 0, 9, WORLD, &requests[1]);
         CHECK_EQUAL(value_of(session, posted), 2);
         MPI_Send(data, 8, MPI_CHAR, 0, 1, WORLD);
         MPI_Isend(data, 100, MPI_CHAR, 0, 2, WORLD, &requests[2]);
