@@ -9,6 +9,7 @@
 #define WORLD MPI_COMM_WORLD
 #define EVERY_PROTOCOL                                                                                                 \
     "; pml_ob1_long_way=packets opal_uncached_stores=always; pml_ob1_long_way=halves; pml_ob1_long_way=uncached; "     \
+    "pml_ob1_long_way=read; "                                                                                          \
     "pml_ob1_patience=0; "                                                                                             \
     "btl_sm_single_copy_mechanism=none; btl_sm_fbox_max=0; pml_ob1_eager_budget=0; orte_yield_when_idle=true; "        \
     "opal_membarrier=false shmem_open_through_proc=false opal_yield_time=0 opal_spin_time=0"
@@ -53,6 +54,80 @@ TEST(many_at_once_with_absences, .ranks = "2 3", .settings = EVERY_PROTOCOL)
         MPI_Waitall(2 * WINDOW, requests, MPI_STATUSES_IGNORE);
         for (int i = 0; i < WINDOW; i++)
             CHECK(has_pattern(in + (size_t)i * MOST, (size_t)lengths[i], round + i));
+    }
+}
+
+enum { MEDIUM = 48 << 10 };
+#define INVITING "; pml_ob1_long_way=read; pml_ob1_long_way=halves; pml_ob1_long_way=read pml_ob1_patience=0"
+
+/* Prompt receives, after which a receiver on the node may want such messages offered. */
+static void bounce_medium(char *data, int rounds)
+{
+    for (int turn = 0; turn < 2 * rounds; turn++) {
+        if (turn % 2 == rank)
+            MPI_Send(data, MEDIUM, MPI_BYTE, !rank, 9, WORLD);
+        else
+            MPI_Recv(data, MEDIUM, MPI_BYTE, !rank, 9, WORLD, MPI_STATUS_IGNORE);
+    }
+}
+
+/* The rounds send many budgets' worth, so credit that was never returned would hang them too. */
+TEST(medium_sends_never_wait_for_their_receive, .btls = "sm", .settings = INVITING)
+{
+    enum { MOST = 5 };
+    char *out = scratch(MEDIUM, 1), *in = scratch(2, MEDIUM);
+    MPI_Datatype every_other;
+    MPI_Type_vector(MEDIUM, 1, 2, MPI_BYTE, &every_other);
+    MPI_Type_commit(&every_other);
+    for (int round = 0; round < 100; round++) {
+        MPI_Message first = MPI_MESSAGE_NULL;
+        int count = 1 + random_below(MOST);
+        bounce_medium(out, 1 + random_below(60));
+        if (round % 2 && rank == 1) /* takes it out of the queue, and only then sends */
+            MPI_Mprobe(0, 0, WORLD, &first, MPI_STATUS_IGNORE);
+        for (int i = 0; i < count; i++) {
+            fill_pattern(out, MEDIUM, round + i + rank);
+            MPI_Send(out, MEDIUM, MPI_BYTE, !rank, i, WORLD);
+        }
+        for (int i = count - 1; i >= 0; i--) {
+            bool scattered = !random_below(4);
+            MPI_Datatype type = scattered ? every_other : MPI_BYTE;
+            if (!i && first != MPI_MESSAGE_NULL)
+                MPI_Mrecv(in, scattered ? 1 : MEDIUM, type, &first, MPI_STATUS_IGNORE);
+            else
+                MPI_Recv(in, scattered ? 1 : MEDIUM, type, !rank, i, WORLD, MPI_STATUS_IGNORE);
+            for (size_t at = 0; scattered && at < MEDIUM; at++)
+                in[at] = in[2 * at];
+            CHECK(has_pattern(in, MEDIUM, round + i + !rank));
+        }
+    }
+    MPI_Type_free(&every_other);
+}
+
+TEST(a_medium_send_is_cancelled_or_received, .btls = "sm", .settings = INVITING)
+{
+    char *data = scratch(MEDIUM, 1);
+    for (int round = 0; round < 100; round++) {
+        MPI_Request request;
+        MPI_Status status;
+        int cancelled, found;
+        bounce_medium(data, 10);
+        if (rank == 0) {
+            fill_pattern(data, MEDIUM, round);
+            MPI_Isend(data, MEDIUM, MPI_BYTE, 1, 0, WORLD, &request);
+            MPI_Cancel(&request);
+            MPI_Wait(&request, &status);
+            MPI_Test_cancelled(&status, &cancelled);
+            MPI_Send(&cancelled, 1, MPI_INT, 1, 1, WORLD);
+            continue;
+        }
+        MPI_Recv(&cancelled, 1, MPI_INT, 0, 1, WORLD, MPI_STATUS_IGNORE);
+        MPI_Iprobe(0, 0, WORLD, &found, MPI_STATUS_IGNORE);
+        CHECK_EQUAL(found, !cancelled);
+        if (found) {
+            MPI_Recv(data, MEDIUM, MPI_BYTE, 0, 0, WORLD, MPI_STATUS_IGNORE);
+            CHECK(has_pattern(data, MEDIUM, round));
+        }
     }
 }
 

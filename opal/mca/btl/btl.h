@@ -47,7 +47,7 @@ typedef struct {
     void (*commit)(void *link, uint64_t first, uint64_t second, unsigned kind);
     /* After a failed send, from a drowsy task: asks for a wake-up when there is room. */
     void (*await_room)(void *link);
-    /* Copies from the peer's memory with no help from it, or returns false. NULL if the transport cannot. */
+    /* Copies from the peer's memory with no help from it, or returns false, even for no bytes. May be NULL. */
     bool (*read)(void *link, void *to, uint64_t from, size_t length);
     bool reading_is_best; /* otherwise packets are faster, while the peer is there to send them */
     /*

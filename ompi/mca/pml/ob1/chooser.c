@@ -16,7 +16,7 @@ static const float CHANGE = 1.5F;
 int ob1_size_class(size_t bytes)
 {
     int size_class = 0;
-    while (size_class < OB1_SIZE_CLASSES - 1 && bytes > (size_t)(96 * OPAL_KIB) << size_class)
+    while (size_class < OB1_SIZE_CLASSES - 1 && bytes > (size_t)(24 * OPAL_KIB) << size_class)
         size_class++;
     return size_class;
 }
@@ -61,4 +61,15 @@ void ob1_chooser_learn(ob1_chooser_t *chooser, ob1_way_t way, size_t bytes, uint
     costs[2] = costs[1];
     costs[1] = costs[0];
     costs[0] = (float)(nanoseconds + 1) / (float)bytes;
+}
+
+bool ob1_chooser_is_on_trial(const ob1_chooser_t *chooser)
+{
+    return chooser->phase <= TRIAL * OB1_WAY_UNCACHED;
+}
+
+bool ob1_chooser_prefers_kernel(const ob1_chooser_t *chooser, float margin)
+{
+    float kernel = OPAL_MIN(typical(chooser->costs[OB1_WAY_HALVES]), typical(chooser->costs[OB1_WAY_READ]));
+    return kernel < typical(chooser->costs[OB1_WAY_PACKETS]) / margin;
 }

@@ -12,6 +12,7 @@
 typedef enum {
     OB1_WAY_PACKETS,
     OB1_WAY_HALVES,   /* each side has the kernel copy half */
+    OB1_WAY_READ,     /* the receiver has the kernel copy it all */
     OB1_WAY_UNCACHED, /* packets, which the receiver stores past its caches; tried only for several megabytes */
     OB1_WAYS,
 } ob1_way_t;
@@ -24,10 +25,13 @@ typedef struct {
     float settled;            /* the winner's, soon after that trial */
 } ob1_chooser_t;
 
-enum { OB1_SIZE_CLASSES = 10 };
+enum { OB1_SIZE_CLASSES = 12 };
 
 int ob1_size_class(size_t bytes);
 ob1_way_t ob1_choose(ob1_chooser_t *chooser, size_t bytes);
 void ob1_chooser_learn(ob1_chooser_t *chooser, ob1_way_t way, size_t bytes, uint64_t nanoseconds);
+bool ob1_chooser_is_on_trial(const ob1_chooser_t *chooser);
+/* Whether some way by the kernel's copy beats packets by that factor. */
+bool ob1_chooser_prefers_kernel(const ob1_chooser_t *chooser, float margin);
 
 #endif

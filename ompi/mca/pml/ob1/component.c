@@ -9,12 +9,15 @@ static const mca_param_t params[] = {
     MCA_SIZE("eager_limit", &ob1_config.eager_limit, "64k", .max = 1 << 30, .level = 4,
              .help = "The largest message that is sent before its receive is posted", .alias = "btl_tcp_eager_limit"),
     MCA_SIZE("node_eager_limit", &ob1_config.node_eager_limit, "64k", .max = 1 << 30, .level = 4,
-             .help = "The same within a node", .alias = "btl_sm_eager_limit"),
+             .help = "The same within a node. From 16k, it may wait until its receiver is in any MPI call, unless "
+                     "long_way is packets",
+             .alias = "btl_sm_eager_limit"),
     MCA_SIZE("rdma_eager_limit", &ob1_config.rdma_eager_limit, "16k", .max = 1 << 30, .level = 4,
              .help = "The same over RDMA"),
-    MCA_CHOICE("long_way", &ob1_config.way, "auto", "packets,halves,uncached,auto", .level = 6,
+    MCA_CHOICE("long_way", &ob1_config.way, "auto", "packets,halves,read,uncached,auto", .level = 6,
                .help = "How a long message crosses a node: through a ring, by the kernel's copy "
-                       "with each side doing half, through a ring and past the receiver's caches, or whichever has "
+                       "with each side doing half or the receiver all, through a ring and past the receiver's caches, "
+                       "or whichever has "
                        "lately been fastest"),
     MCA_SIZE("eager_budget", &ob1_config.budget, "2m", .level = 4,
              .help = "Bytes of one sender's messages that a rank holds before their receives are posted; past this, "
@@ -22,7 +25,8 @@ static const mca_param_t params[] = {
     MCA_SIZE("fragment", &ob1_config.fragment, "64k", .min = 1024, .level = 6,
              .help = "The largest piece of a long message; shorter messages use smaller pieces, to overlap the copies"),
     MCA_LIVE_INT("patience", &ob1_config.patience_us, "100", .level = 6,
-                 .help = "Microseconds that a receiver waits for a sender's data before it fetches the data itself"),
+                 .help = "Microseconds that a receiver waits for a sender's data before it fetches the data itself, "
+                         "and that a sender waits for an invited offer's answer"),
     {0},
 };
 
@@ -37,6 +41,8 @@ static void start(void)
     opal_packet_handlers[OB1_CREDIT] = ob1_on_credit;
     opal_packet_handlers[OB1_CANCEL] = ob1_on_cancel;
     opal_packet_handlers[OB1_CANCELLED] = ob1_on_cancelled;
+    opal_packet_handlers[OB1_INVITE] = ob1_on_invite;
+    opal_packet_handlers[OB1_HURRY] = ob1_on_hurry;
     opal_packet_landings[OB1_PUSH] = ob1_land_push;
     opal_packet_landings[OB1_DATA] = ob1_land_data;
     opal_btl_on_failure = ob1_on_failure;

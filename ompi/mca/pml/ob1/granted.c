@@ -6,16 +6,21 @@
 
 enum {
     READ_PIECE = 512 << 10, /* between pieces, the sender may come back and help again */
-    READ_WORTH = 16 << 10,  /* below this, a system call costs more than the copy that it saves */
     SHARING_WORTH = 512 << 10,
     RING_LAP = 2 << 20, /* a ring's first lap is mostly page faults, so timing it would mislead */
     PAGE = 4096,
 };
 
+static uint64_t now_if(bool wanted)
+{
+    return wanted ? opal_now() : 0;
+}
+
 /* If it cannot, it never tries again. */
 static bool read_range(ob1_request_t *request, size_t offset, size_t length)
 {
     const opal_endpoint_t *endpoint = request->peer->endpoint;
+    uint64_t start = now_if(request->chooser);
     char *bounce = request->data.layout ? malloc(length) : NULL,
          *to = request->data.layout ? bounce : request->data.base + offset;
     request->readable =
@@ -23,6 +28,7 @@ static bool read_range(ob1_request_t *request, size_t offset, size_t length)
     if (request->readable && bounce)
         opal_unpack(&request->data, offset, bounce, length);
     free(bounce);
+    request->copy_time += now_if(request->chooser) - start;
     return request->readable;
 }
 
@@ -47,7 +53,7 @@ static void grant(ob1_request_t *request)
 {
     ob1_peer_t *peer = request->peer;
     if (opal_list_empty(&peer->granted))
-        peer->quiet_since = 0;
+        peer->quiet_since = peer->busy_since = 0;
     request->serial = peer->serials++;
     opal_list_append(&peer->granted, &request->entry.link);
     const uint64_t words[OB1_GRANT_WORDS] = {[OB1_GRANT_OFFSET] = request->moved,
@@ -77,47 +83,78 @@ static void split_in_halves(ob1_request_t *request)
     }
 }
 
-static void choose_way(ob1_request_t *request)
+ob1_history_t *ob1_history(ob1_peer_t *peer, size_t size)
 {
-    ob1_peer_t *peer = request->peer;
-    if (ob1_config.way < OB1_WAYS) {
-        request->way = (ob1_way_t)ob1_config.way;
-    } else if (opal_wait_config.crowded) { /* times there are mostly other ranks' turns */
-        request->way = OB1_WAY_HALVES;
-    } else if (peer->untimed < RING_LAP && request->length < RING_LAP) {
-        peer->untimed += request->length;
-    } else {
-        if (!peer->choosers)
-            peer->choosers = opal_alloc(OB1_SIZE_CLASSES, sizeof *peer->choosers);
-        request->chooser = &peer->choosers[ob1_size_class(request->length)];
-        request->way = ob1_choose(request->chooser, request->length);
-        if (opal_list_empty(&peer->granted))
-            peer->busy_since = opal_now();
+    if (peer->untimed < RING_LAP && size < RING_LAP && !peer->histories) {
+        peer->untimed += size;
+        return NULL;
     }
-    if (request->way == OB1_WAY_HALVES)
-        split_in_halves(request);
+    if (!peer->histories)
+        peer->histories = opal_alloc(OB1_SIZE_CLASSES, sizeof *peer->histories);
+    return &peer->histories[ob1_size_class(size)];
+}
+
+static ob1_way_t choose_way(ob1_request_t *request)
+{
+    const opal_route_t *route = request->peer->endpoint->route;
+    if (!request->readable || route->reading_is_best)
+        return request->readable ? OB1_WAY_READ : OB1_WAY_PACKETS;
+    if (!route->permit || request->length < OB1_READ_WORTH)
+        return OB1_WAY_PACKETS;
+    /* On a crowded node, times are mostly other ranks' turns. The sender may get its own during a long copy. */
+    bool crowded = opal_wait_config.crowded && ob1_config.way == OB1_WAYS;
+    if (crowded && request->length < SHARING_WORTH)
+        return OB1_WAY_READ;
+    if (request->data.layout)
+        return OB1_WAY_PACKETS;
+    if (crowded || ob1_config.way < OB1_WAYS)
+        return crowded ? OB1_WAY_HALVES : (ob1_way_t)ob1_config.way;
+    ob1_history_t *history = ob1_history(request->peer, request->length);
+    if (!history)
+        return OB1_WAY_PACKETS;
+    request->exchanging = ob1_lane(request->peer->endpoint->channel)->unfinished;
+    request->chooser = request->exchanging ? &history->exchange : &history->one_way;
+    return ob1_choose(request->chooser, request->length);
+}
+
+static void read_all(ob1_request_t *request)
+{
+    while (request->readable && request->length)
+        read_tail(request, request->data.layout ? READ_PIECE : SIZE_MAX);
+    if (request->chooser && request->readable) {
+        ob1_chooser_learn(request->chooser, OB1_WAY_READ, request->base.bytes, request->copy_time);
+        if (request->peer->busy_since) /* which is no fault of a transfer under way */
+            request->peer->busy_since += request->copy_time;
+    }
 }
 
 bool ob1_take_granted(ob1_request_t *request)
 {
-    const opal_route_t *route = request->peer->endpoint->route;
+    ob1_peer_t *peer = request->peer;
     if (request->offer.flags & OB1_KEYED && ob1_fetch(request))
         return false;
-    request->readable = request->offer.address && route->read;
-    request->way = OB1_WAY_PACKETS;
+    request->readable = request->offer.address && peer->endpoint->route->read;
     request->chooser = NULL;
-    request->permit = request->own_length = 0;
-    /* On a crowded node the sender is probably not running, but may get its turn during a long copy. */
-    bool alone = opal_wait_config.crowded && ob1_config.way == OB1_WAYS && request->length < SHARING_WORTH;
-    if (route->reading_is_best || (alone && request->length >= READ_WORTH))
-        while (request->readable && request->length)
-            read_tail(request, request->data.layout ? READ_PIECE : SIZE_MAX);
+    request->exchanging = false;
+    request->permit = request->own_length = request->copy_time = 0;
+    request->way = choose_way(request);
+    if (request->offer.flags & OB1_INVITED)
+        ob1_note_invited(request);
+    if (request->way == OB1_WAY_READ)
+        read_all(request);
     if (!request->length)
         return ob1_finish_offer(request, true);
-    if (route->permit && request->readable && !request->data.layout && request->length >= READ_WORTH && !alone)
-        choose_way(request);
+    if (request->way == OB1_WAY_HALVES)
+        split_in_halves(request);
     grant(request);
     return false;
+}
+
+/* What the program does between a grant and its next poll is no cost of the transfer. */
+static void attend(ob1_peer_t *peer)
+{
+    if (!peer->busy_since)
+        peer->busy_since = opal_now();
 }
 
 static void finish_if_whole(ob1_request_t *request)
@@ -127,8 +164,10 @@ static void finish_if_whole(ob1_request_t *request)
     opal_list_remove(&request->entry.link);
     read_own_half(request);
     if (request->chooser) {
-        uint64_t now = opal_now();
-        ob1_chooser_learn(request->chooser, request->way, request->base.bytes, now - request->peer->busy_since);
+        /* In an exchange the sender's core is not idle, so its share of the copying counts, and waiting does not. */
+        uint64_t now = opal_now(),
+                 cost = request->exchanging ? 2 * request->copy_time : now - request->peer->busy_since;
+        ob1_chooser_learn(request->chooser, request->way, request->base.bytes, cost);
         request->peer->busy_since = now;
     }
     if (!request->own_length) {
@@ -157,25 +196,21 @@ bool ob1_help_sender(ob1_peer_t *peer, bool drowsy)
 {
     if (!peer->endpoint->route->read)
         return false;
+    attend(peer);
     if (read_own_half(ob1_first(&peer->granted)))
         return true;
-    uint64_t now = opal_now();
-    if (!peer->quiet_since)
-        peer->quiet_since = now;
-    if (!drowsy && now - peer->quiet_since < (uint64_t)ob1_config.patience_us * OPAL_MICROSECOND)
+    if (!ob1_is_overdue(&peer->quiet_since, drowsy))
         return false;
     OPAL_LIST_FOREACH (link, &peer->granted) {
         ob1_request_t *request = OPAL_CONTAINER_OF(link, ob1_request_t, entry.link);
         if (may_read_tail(request) && read_tail(request, READ_PIECE)) {
-            request->chooser = NULL; /* its time says nothing of its way */
-            peer->busy_since = opal_now();
             finish_if_whole(request);
             return true;
         }
         if (request->permit)
             break;
     }
-    peer->quiet_since = now;
+    peer->quiet_since = 0;
     return false;
 }
 
@@ -194,11 +229,15 @@ bool ob1_on_data(opal_endpoint_t *from, uint64_t first, uint64_t written, const 
     if (opal_list_empty(&peer->granted) || ob1_first(&peer->granted)->serial != (uint32_t)first)
         return false;
     ob1_request_t *request = ob1_first(&peer->granted);
+    if (request->chooser)
+        attend(peer);
     length = OPAL_MIN(length, request->length - request->moved);
+    uint64_t start = now_if(request->exchanging);
     if (request->way == OB1_WAY_UNCACHED)
         opal_copy_past_cache(request->data.base + request->moved, payload, length);
     else
         ob1_unpack_next(request, payload, length);
+    request->copy_time += now_if(request->exchanging) - start;
     request->moved += length + written;
     request->permit = 0;
     finish_if_whole(request);

@@ -6,7 +6,7 @@
 
 static size_t payload_bytes(const ob1_offer_t *offer)
 {
-    return offer->flags & OB1_PUSHED ? offer->size : 0;
+    return offer->flags & (OB1_PUSHED | OB1_INVITED) ? offer->size : 0;
 }
 
 /* Sizes in one list differ by less than a factor of two. NULL for those that are not kept. */
@@ -32,17 +32,21 @@ ob1_message_t *ob1_message_new(ob1_peer_t *peer, const ob1_offer_t *offer)
     message->peer = peer;
     message->offer = *offer;
     message->arrived = 0;
+    if (offer->flags & OB1_INVITED)
+        opal_list_append(&peer->unread, &message->unread);
     return message;
 }
 
 size_t ob1_message_credit(const ob1_message_t *message)
 {
-    return message->offer.flags & OB1_PUSHED ? message->offer.size + OB1_ENVELOPE_BYTES : 0;
+    return message->offer.flags & (OB1_PUSHED | OB1_INVITED) ? message->offer.size + OB1_ENVELOPE_BYTES : 0;
 }
 
 void ob1_message_free(ob1_message_t *message)
 {
     ob1_lane_t *lane = ob1_lane(message->peer->endpoint->channel);
+    if (message->offer.flags & OB1_INVITED)
+        opal_list_remove(&message->unread);
     size_t bytes = payload_bytes(&message->offer);
     ob1_message_t **spares = spares_for(lane, bytes);
     if (!spares || lane->spare_bytes + bytes > ob1_config.budget) {

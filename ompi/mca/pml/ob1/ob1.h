@@ -8,7 +8,8 @@
  * The first two spend the sender's budget at the receiver, and CREDIT returns it once the messages are received.
  * An offer of contiguous data carries its address. The receiver may then read any part itself, which it does when the
  * sender is not there to help, and says DONE when it has it all. A grant may also permit the sender to write its part
- * straight into the receiver's buffer; chooser.h says when.
+ * straight into the receiver's buffer; chooser.h says when. invited.c says when a message is offered that could be
+ * pushed.
  */
 #ifndef OMPI_MCA_PML_OB1_OB1_H
 #define OMPI_MCA_PML_OB1_OB1_H
@@ -28,6 +29,8 @@ enum {
     OB1_CREDIT,    /* bytes */
     OB1_CANCEL,    /* context; send */
     OB1_CANCELLED, /* send */
+    OB1_INVITE,    /* size class; whether offers are wanted */
+    OB1_HURRY,
 };
 
 enum { OB1_GRANT_OFFSET, OB1_GRANT_PERMIT, OB1_GRANT_ADDRESS, OB1_GRANT_WORDS };
@@ -36,7 +39,10 @@ enum { OB1_GRANT_OFFSET, OB1_GRANT_PERMIT, OB1_GRANT_ADDRESS, OB1_GRANT_WORDS };
 enum { OB1_ENVELOPE_BYTES = 160 };
 
 /* An offer's flags. If it is keyed, their high half is the key to its data; see remote.c. */
-enum { OB1_PUSHED = 1, OB1_SYNCHRONOUS = 2, OB1_KEYED = 4, OB1_KEY_SHIFT = 32 };
+enum { OB1_PUSHED = 1, OB1_SYNCHRONOUS = 2, OB1_KEYED = 4, OB1_INVITED = 8, OB1_KEY_SHIFT = 32 };
+
+/* Below this, a system call costs more than the copy that it saves. */
+enum { OB1_READ_WORTH = 16 << 10 };
 
 typedef struct {
     uint64_t size, address;
@@ -51,6 +57,13 @@ typedef struct ob1_message ob1_message_t;
 typedef struct {
     uint64_t messages, bytes;
 } ob1_tally_t;
+
+/* What a receiver has learned of one peer's messages in one size class. */
+typedef struct {
+    ob1_chooser_t one_way, exchange; /* by whether the receiver has sends under way too */
+    uint32_t pushed, offered;        /* since the latest invitation */
+    uint32_t doublings;              /* of the pause between invitations */
+} ob1_history_t;
 
 /* One peer on one channel. */
 typedef struct ob1_peer {
@@ -68,9 +81,13 @@ typedef struct ob1_peer {
     opal_link_t granted;  /* receives, in the order of their serials */
     uint32_t serials;
     uint64_t quiet_since; /* when we began to wait in vain for granted data; 0 if some has just come */
-    uint64_t busy_since;  /* when the first granted receive became the first */
+    uint64_t busy_since;  /* when we began to attend to the first granted receive, or 0 */
     size_t untimed;       /* bytes of the first long messages */
-    ob1_chooser_t *choosers;
+    ob1_history_t *histories;
+    unsigned invited;          /* a bit for each size class that the peer wants offered */
+    bool may_hurry;            /* such an offer may still be unanswered */
+    uint64_t unanswered_since; /* as `quiet_since`, for those answers */
+    opal_link_t unread;        /* unexpected messages whose invited offers have come without their data */
     /* Where PUSH packets go: one of the two. */
     ob1_request_t *pushed_receive;
     ob1_message_t *pushed_message;
@@ -93,6 +110,7 @@ struct ob1_request {
     bool synchronous;      /* of a send */
     bool cancel_due;       /* of a pushed send: CANCEL follows its last piece */
     bool readable;         /* of a receive: it may fetch the data itself */
+    bool exchanging;       /* of a timed receive: this rank had sends under way too */
     enum { OB1_QUEUED, OB1_PUSHING, OB1_OFFERED, OB1_STREAMING, OB1_SENT, OB1_POSTED, OB1_MATCHED } state;
     ob1_entry_t entry; /* the peer and tag asked for; its link also serves the peer's lists */
     ob1_peer_t *peer;
@@ -105,6 +123,7 @@ struct ob1_request {
     uint64_t permit, destination;  /* for the sender to write, and where */
     size_t own_offset, own_length; /* what the receiver has still to read */
     ob1_chooser_t *chooser;        /* learns from this transfer */
+    uint64_t copy_time;            /* the receiver's own, for that */
     void *exposure;                /* of a send, while its data is open to RDMA */
     opal_nic_work_t fetch;         /* of a send, only the key */
 };
@@ -117,6 +136,7 @@ struct ob1_message {
         ob1_message_t *next_spare;
     };
     ob1_offer_t offer;
+    opal_link_t unread; /* while the offer is invited */
     size_t arrived;
     char payload[];
 };
@@ -181,7 +201,7 @@ ob1_context_t *ob1_context_find(ob1_lane_t *lane, uint64_t id);
 void ob1_attach(ompi_comm_t *comm);
 void ob1_detach(ompi_comm_t *comm);
 
-/* message.c. The message has room for what the offer pushes, and no envelope yet. */
+/* message.c. The message has room for what the offer pushes or may hurry, and no envelope yet. */
 ob1_message_t *ob1_message_new(ob1_peer_t *peer, const ob1_offer_t *offer);
 /* What it took of its sender's budget. */
 size_t ob1_message_credit(const ob1_message_t *message);
@@ -205,6 +225,9 @@ static inline ob1_peer_t *ob1_peer(opal_endpoint_t *endpoint)
 {
     return OPAL_LIKELY(endpoint->pml_state) ? endpoint->pml_state : ob1_peer_create(endpoint);
 }
+
+/* Whether patience is spent, counted from the first call since `*since` was zeroed. */
+bool ob1_is_overdue(uint64_t *since, bool drowsy);
 
 /* failure.c. Ends in error what waits for a failed peer. */
 void ob1_abandon(ob1_peer_t *peer);
@@ -298,10 +321,19 @@ opal_packet_landing_t ob1_land_push;
 
 /* granted.c. Gets the data of a matched offer, and returns as ob1_finish_offer does, or false if that is for later. */
 bool ob1_take_granted(ob1_request_t *request);
+/* NULL while the peer's first transfers would mislead the choosers. */
+ob1_history_t *ob1_history(ob1_peer_t *peer, size_t size);
 /* Reads granted data that is slow to come. Returns whether it did. */
 bool ob1_help_sender(ob1_peer_t *peer, bool drowsy);
 opal_packet_handler_t ob1_on_data;
 opal_packet_landing_t ob1_land_data;
+
+/* invited.c. The receiver tells it of each message that the kernel might have copied, and of each invited one. */
+void ob1_note_pushed(const ob1_request_t *request);
+void ob1_note_invited(const ob1_request_t *request);
+/* For the sender to poll while `may_hurry`. */
+void ob1_hurry_receiver(ob1_peer_t *peer, bool drowsy);
+opal_packet_handler_t ob1_on_invite, ob1_on_hurry;
 
 /* Where a receive's next bytes go, unless they are scattered or have no room. */
 static inline void *ob1_landing(const ob1_request_t *request, size_t *room)

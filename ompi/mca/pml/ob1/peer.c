@@ -1,6 +1,8 @@
 /* What waits to go to one peer. Control packets go first, then envelopes, then granted data. */
 #include "ompi/mca/pml/ob1/ob1.h"
 
+#include "opal/util/system.h"
+
 typedef struct {
     opal_link_t link;
     unsigned kind;
@@ -51,10 +53,23 @@ static bool advance(ob1_peer_t *peer)
     return (opal_list_empty(&peer->backlog) && !opal_list_empty(&peer->streams) && ob1_advance_stream(peer)) || moved;
 }
 
+static bool has_work(const ob1_peer_t *peer)
+{
+    return has_output(peer) || !opal_list_empty(&peer->granted) || peer->may_hurry;
+}
+
+bool ob1_is_overdue(uint64_t *since, bool drowsy)
+{
+    uint64_t now = opal_now();
+    if (!*since)
+        *since = now;
+    return drowsy || now - *since >= (uint64_t)ob1_config.patience_us * OPAL_MICROSECOND;
+}
+
 bool ob1_pump(ob1_peer_t *peer)
 {
     bool moved = advance(peer);
-    if (has_output(peer) || !opal_list_empty(&peer->granted))
+    if (has_work(peer))
         opal_task_schedule(peer->endpoint->channel, &peer->task);
     return moved;
 }
@@ -65,7 +80,9 @@ static bool poll_peer(opal_task_t *task, bool drowsy)
     bool happened = advance(peer);
     if (!happened && !opal_list_empty(&peer->granted))
         happened = ob1_help_sender(peer, drowsy);
-    if (!has_output(peer) && opal_list_empty(&peer->granted))
+    if (peer->may_hurry)
+        ob1_hurry_receiver(peer, drowsy);
+    if (!has_work(peer))
         opal_task_cancel(task);
     else if (drowsy && has_output(peer))
         peer->endpoint->route->await_room(peer->endpoint->link);
@@ -92,6 +109,7 @@ ob1_peer_t *ob1_peer_create(opal_endpoint_t *endpoint)
     opal_list_init(&peer->streams);
     opal_list_init(&peer->waiting);
     opal_list_init(&peer->granted);
+    opal_list_init(&peer->unread);
     endpoint->on_change = on_change;
     return peer;
 }

@@ -60,6 +60,8 @@ static bool take_pushed(ob1_request_t *request, const void *payload, size_t leng
     if (request->peer->pushed_receive)
         return false;
     owe(request->peer, request->offer.size + OB1_ENVELOPE_BYTES);
+    if (request->length >= OB1_READ_WORTH)
+        ob1_note_pushed(request);
     ob1_finish_offer(request, request->offer.flags & OB1_SYNCHRONOUS);
     return true;
 }
@@ -74,7 +76,7 @@ static bool take_offer(ob1_request_t *request, ob1_peer_t *peer, const ob1_entry
         ob1_config.observer->matched(&request->data, envelope->source, offer->size, offer->label);
     if (offer->flags & OB1_PUSHED)
         return false;
-    owe(peer, 0);
+    owe(peer, offer->flags & OB1_INVITED ? offer->size + OB1_ENVELOPE_BYTES : 0);
     return ob1_take_granted(request);
 }
 

@@ -91,6 +91,12 @@ static bool send_next_piece(ob1_request_t *request, unsigned kind)
     return true;
 }
 
+static bool is_invited(const ob1_request_t *request)
+{
+    return request->data.size >= OB1_READ_WORTH && request->peer->invited >> ob1_size_class(request->data.size) & 1 &&
+           !request->data.layout && !request->synchronous;
+}
+
 /* The protocol is chosen only now, by the credit of the moment. */
 static bool send_envelope(ob1_request_t *request)
 {
@@ -102,7 +108,8 @@ static bool send_envelope(ob1_request_t *request)
     size_t limit = endpoint->route->permit  ? ob1_config.node_eager_limit
                    : ob1_has_rdma(endpoint) ? ob1_config.rdma_eager_limit
                                             : ob1_config.eager_limit;
-    bool unasked = size <= limit && can_afford(peer, size);
+    bool affordable = size <= limit && can_afford(peer, size), invited = affordable && is_invited(request);
+    bool unasked = affordable && !invited;
     if (unasked && size < ob1_config.packets_below && !request->synchronous) {
         if (!opal_send_packed(endpoint, comm->context, envelope, &request->data, 0, size, OB1_EAGER))
             return false;
@@ -114,7 +121,8 @@ static bool send_envelope(ob1_request_t *request)
     request->offer = (ob1_offer_t){.size = size,
                                    .send = request->base.object.handle,
                                    .address = readable ? (uintptr_t)request->data.base : 0,
-                                   .flags = (unasked ? OB1_PUSHED : 0) | (request->synchronous ? OB1_SYNCHRONOUS : 0)};
+                                   .flags = (unasked ? OB1_PUSHED : 0) | (invited ? OB1_INVITED : 0) |
+                                            (request->synchronous ? OB1_SYNCHRONOUS : 0)};
     if (readable && ob1_has_rdma(endpoint))
         request->offer.flags |= ob1_expose(request);
     uint64_t wire[] = {opal_wire64(size), opal_wire64(request->offer.address), opal_wire64(request->offer.send),
@@ -127,12 +135,16 @@ static bool send_envelope(ob1_request_t *request)
     request->cancel_due = false;
     request->length = size;
     request->state = unasked ? OB1_PUSHING : OB1_OFFERED;
-    if (unasked)
+    if (affordable)
         peer->credit -= (int64_t)(size + OB1_ENVELOPE_BYTES);
-    else
+    if (invited) {
+        peer->may_hurry = true;
+        peer->unanswered_since = 0;
+    }
+    if (!unasked) {
         move_to(&peer->waiting, request);
-    if (!unasked)
         MCA_RAISE(&ob1_events[OB1_EVENT_OFFERED], request->entry.source, request->entry.tag, (int64_t)size);
+    }
     return true;
 }
 
@@ -192,6 +204,7 @@ bool ob1_on_grant(opal_endpoint_t *from, uint64_t first, uint64_t second, const 
     request->serial = (uint32_t)(first >> 32);
     request->length = OPAL_MIN(second, request->data.size);
     request->state = OB1_STREAMING;
+    request->peer->unanswered_since = 0;
     move_to(&request->peer->streams, request);
     ob1_pump(ob1_peer(from));
     return false;
@@ -204,6 +217,7 @@ bool ob1_on_done(opal_endpoint_t *from, uint64_t first, uint64_t second OPAL_UNU
         return false;
     ob1_request_t *request = offered(first);
     bool awaited = request->blocking;
+    request->peer->unanswered_since = 0;
     ob1_send_finish(request, MPI_SUCCESS);
     return awaited;
 }
