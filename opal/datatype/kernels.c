@@ -51,6 +51,22 @@ static OPAL_ALWAYS_INLINE void copy_in_two(char *to, int64_t to_stride, const ch
     }
 }
 
+/*
+ * A processor fetches ahead for loads, but stores that each miss the cache would wait in turn. Blocks a multiple of
+ * 1 KiB apart share too few of the first cache's sets to be fetched early.
+ */
+static OPAL_ALWAYS_INLINE void scatter_far(char *to, int64_t to_stride, const char *from, int64_t from_stride,
+                                           size_t count, size_t size)
+{
+    enum { AHEAD = 12, FAR = 4 * OPAL_LINE };
+    size_t early = to_stride >= FAR && to_stride % 1024 && count > AHEAD ? count - AHEAD : 0;
+    for (size_t i = 0; i < early; i++, to += to_stride, from += from_stride) {
+        opal_prefetch_to_write(to + AHEAD * to_stride);
+        memcpy(to, from, size);
+    }
+    copy_each(to, to_stride, from, from_stride, count - early, size);
+}
+
 static OPAL_ALWAYS_INLINE void copy_strided(char *to, int64_t to_stride, const char *from, int64_t from_stride,
                                             size_t count, size_t size)
 {
@@ -59,11 +75,11 @@ static OPAL_ALWAYS_INLINE void copy_strided(char *to, int64_t to_stride, const c
     else if (size == 4 && to_stride == 4)
         gather_32(to, from, from_stride, count);
     else if (size == 8)
-        copy_each(to, to_stride, from, from_stride, count, 8);
+        scatter_far(to, to_stride, from, from_stride, count, 8);
     else if (size == 4)
-        copy_each(to, to_stride, from, from_stride, count, 4);
+        scatter_far(to, to_stride, from, from_stride, count, 4);
     else if (size == 16)
-        copy_each(to, to_stride, from, from_stride, count, 16);
+        scatter_far(to, to_stride, from, from_stride, count, 16);
     else if (size == 1)
         copy_each(to, to_stride, from, from_stride, count, 1);
     else if (size < 4)

@@ -82,7 +82,8 @@ static bool send_next_piece(ob1_request_t *request, unsigned kind)
     opal_endpoint_t *endpoint = request->peer->endpoint;
     if (endpoint->route->lend && !request->data.layout)
         return lend_next_piece(request, kind);
-    size_t piece = OPAL_ROUND_UP(request->length / FRAGMENTS_WANTED + 1, FRAGMENT_MIN);
+    size_t wanted = request->data.layout ? 2 * FRAGMENTS_WANTED : FRAGMENTS_WANTED; /* its pieces take longer to copy */
+    size_t piece = OPAL_ROUND_UP(request->length / wanted + 1, FRAGMENT_MIN);
     piece = OPAL_MIN(OPAL_MIN(piece, ob1_config.fragment),
                      OPAL_MIN(endpoint->route->max_payload, request->length - request->moved));
     if (!opal_send_packed(endpoint, request->serial, 0, &request->data, request->moved, piece, kind))
