@@ -359,7 +359,7 @@ static OPAL_ALWAYS_INLINE int flush(int rank, ompi_win_t *win, bool local)
                       !win->members[rank].memory.mapped))
         return flush_slowly(rank, win, local);
     if (!local)
-        atomic_thread_fence(memory_order_seq_cst);
+        opal_cpu_fence();
     return progress_now_and_then(win);
 }
 
@@ -395,6 +395,6 @@ int ompi_win_sync(ompi_win_t *win)
 {
     atomic_store_explicit(&win->may_be_polled, true, memory_order_relaxed);
     progress_now_and_then(win);
-    atomic_thread_fence(memory_order_seq_cst);
+    opal_cpu_fence();
     return MPI_SUCCESS;
 }

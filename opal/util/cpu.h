@@ -31,6 +31,16 @@ static inline void opal_cpu_relax(void)
 #endif
 }
 
+/* A full fence, for short functions. Compilers lock the top of the stack, and the return then has to wait for it. */
+static inline void opal_cpu_fence(void)
+{
+#if defined(__x86_64__)
+    __asm__ volatile("lock orl $0, -64(%%rsp)" ::: "memory", "cc");
+#else
+    atomic_thread_fence(memory_order_seq_cst);
+#endif
+}
+
 /* Asks for a line in the state that a store needs. Processors without the instruction take it as no operation. */
 static inline void opal_prefetch_to_write(const void *line)
 {

@@ -16,7 +16,7 @@ static inline void oshmem_settle(const oshmem_call_t *call)
 static inline void oshmem_quiet(const oshmem_call_t *call)
 {
     oshmem_settle(call);
-    atomic_thread_fence(memory_order_seq_cst); /* a later get must not pass a put */
+    opal_cpu_fence(); /* a later get must not pass a put */
 }
 
 static inline void oshmem_fence(void)
@@ -35,7 +35,7 @@ static inline void oshmem_pe_quiet(const int *target_pes, size_t count, const os
             opal_rma_flush(oshmem_target(OSHMEM_HEAP, pe), false);
     }
     oshmem_check_faults(call);
-    atomic_thread_fence(memory_order_seq_cst);
+    opal_cpu_fence();
 }
 
 #endif
