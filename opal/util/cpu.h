@@ -51,4 +51,13 @@ static inline void opal_prefetch_to_write(const void *line)
 #endif
 }
 
+/* Moves lines to the shared cache, where another core finds them sooner. It too may be no operation. */
+static inline void opal_demote(const char *lines OPAL_UNUSED, size_t length OPAL_UNUSED)
+{
+#if defined(__x86_64__)
+    for (size_t at = 0; at < length; at += OPAL_LINE) /* cldemote, which older assemblers lack */
+        __asm__ volatile(".byte 0x0f, 0x1c, 0x07" : : "D"(lines + at) : "memory");
+#endif
+}
+
 #endif

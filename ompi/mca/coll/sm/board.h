@@ -12,6 +12,7 @@
 enum {
     BOARD_FLAGS = 8,
     BOARD_FLAG_BYTES = 48,
+    BOARD_DEMOTED_MAX = 4096,
     BOARD_PANEL_BYTES = 64 << 10, /* the most that a rank shows at once */
     /*
      * Panels go round a rank's wall. A wide one outgrows the readers' own caches, so that the writer need not take each
@@ -74,6 +75,8 @@ static OPAL_ALWAYS_INLINE void board_raise(board_t *board, uint64_t total)
     own->total = total;
     atomic_store_explicit(&own->meeting, meeting, memory_order_release); /* pairs with board_await's acquire */
     opal_bell_ring(board->bell);
+    if (OPAL_UNLIKELY(total > BOARD_FLAG_BYTES) && total <= BOARD_DEMOTED_MAX && !opal_wait_config.crowded)
+        opal_demote(board->walls + (size_t)board->rank * board->wall_bytes + board->panel_start, total);
     opal_prefetch_to_write(board_flag(board, board->rank, meeting + 2));
 }
 

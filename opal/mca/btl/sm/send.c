@@ -17,6 +17,7 @@ typedef struct {
     sm_claim_t reserved;
     opal_handover_t handover;
     uint32_t next_look, burst_start; /* slots of the private ring */
+    unsigned polls;                  /* the channel's, at the latest payload */
     opal_task_t between_bursts;
     opal_endpoint_t *endpoint;
     sm_peer_t *peer;
@@ -147,6 +148,10 @@ static void ring_commit(void *state, uint64_t first, uint64_t second, unsigned k
     if (length <= SM_SLOT_PAYLOAD || length > OWNED_PAYLOAD_MAX || opal_wait_config.crowded ||
         (link->handover.uncached && length >= OPAL_HANDOVER_LONG))
         return;
+    unsigned polls = atomic_load_explicit(&link->endpoint->channel->polls, memory_order_relaxed);
+    if (polls != link->polls) /* in a burst, the writer has no time to spare */
+        opal_demote(link->reserved.payload, length);
+    link->polls = polls;
     sm_position_t end = link->writer.claimed;
     volatile char *next = link->ring->data + sm_place_payload(&end, length, link->area);
     if (sm_fits(end, link->writer.taken_seen, link->area))
