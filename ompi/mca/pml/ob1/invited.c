@@ -11,9 +11,9 @@
 enum {
     FIRST_PAUSE = 16, /* pushed messages; it doubles with each invitation that comes to nothing */
     DOUBLINGS_MAX = 6,
-    SUCCESS = 256, /* offers */
+    SUCCESS = 256,              /* offers */
+    ROUND_TRIP_BYTES = 6 << 10, /* take about as long as what an offer adds, which a one-way time leaves out */
 };
-static const float ROUND_TRIP = 1.3F; /* allows for what an offer adds, which a one-way transfer's time leaves out */
 
 static void invite(const ob1_request_t *request, bool wanted)
 {
@@ -46,7 +46,8 @@ static bool kernel_pays(const ob1_request_t *request)
     ob1_history_t *history = ob1_history(request->peer, request->length);
     if (++history->offered == SUCCESS)
         history->doublings = 0;
-    return ob1_chooser_is_on_trial(request->chooser) || ob1_chooser_prefers_kernel(&history->one_way, ROUND_TRIP) ||
+    float margin = 1 + ROUND_TRIP_BYTES / (float)request->length;
+    return ob1_chooser_is_on_trial(request->chooser) || ob1_chooser_prefers_kernel(&history->one_way, margin) ||
            ob1_chooser_prefers_kernel(&history->exchange, 1);
 }
 
@@ -61,6 +62,9 @@ bool ob1_on_invite(opal_endpoint_t *from, uint64_t first, uint64_t second, const
 {
     ob1_peer_t *peer = ob1_peer(from);
     peer->invited = (peer->invited & ~(1U << first)) | (unsigned)second << first;
+    /* Halves may win only if both directions use them, so the peer's trial brings ours forward. */
+    if (second && peer->histories && peer->histories[first].pushed >= FIRST_PAUSE / 2)
+        peer->histories[first].pushed = FIRST_PAUSE << DOUBLINGS_MAX;
     return false;
 }
 
