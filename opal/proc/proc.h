@@ -34,6 +34,7 @@ typedef struct opal_proc {
     struct opal_proc *next_in_bucket;
     _Atomic(struct opal_proc *) next_failed;
     _Atomic unsigned unparted; /* once failed: a bit for each channel that may still use its transport */
+    void *lookup;              /* the runtime's, while sought; a process may exit before the answer comes */
 } opal_proc_t;
 
 /* This process, as the runtime describes it before the transports start. */

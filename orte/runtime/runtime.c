@@ -70,19 +70,20 @@ static int job_number(pmix_rank_t rank, const char *key, int fallback)
 }
 
 typedef struct {
-    opal_proc_t *proc;
     pmix_proc_t name;
     pmix_info_t timeout;
 } lookup_t;
 
 static void card_found(pmix_status_t status, pmix_value_t *value, void *argument)
 {
-    lookup_t *lookup = argument;
+    opal_proc_t *proc = argument;
+    void *lookup = proc->lookup;
+    proc->lookup = NULL;
     if (status == PMIX_SUCCESS && value && value->type == PMIX_BYTE_OBJECT) {
-        opal_btl_card_arrived(lookup->proc, value->data.bo.bytes, value->data.bo.size, NULL);
+        opal_btl_card_arrived(proc, value->data.bo.bytes, value->data.bo.size, NULL);
     } else {
         char *failure = opal_format("the launcher does not know its address (%s)", PMIx_Error_string(status));
-        opal_btl_card_arrived(lookup->proc, NULL, 0, failure);
+        opal_btl_card_arrived(proc, NULL, 0, failure);
         free(failure);
     }
     free(lookup);
@@ -97,12 +98,12 @@ static void look_up(opal_proc_t *proc)
     /* With sessions, a peer may start MPI much later than we do. PMIx's own limit is 2 s. */
     const int patience = 30 * 24 * 60 * 60;
     lookup_t *lookup = opal_alloc(1, sizeof *lookup);
-    lookup->proc = proc;
+    proc->lookup = lookup;
     PMIX_LOAD_PROCID(&lookup->name, orte_pmix_self.nspace, opal_name_rank(proc->name));
     PMIx_Info_load(&lookup->timeout, PMIX_TIMEOUT, &patience, PMIX_INT);
-    pmix_status_t status = PMIx_Get_nb(&lookup->name, card_key, &lookup->timeout, 1, card_found, lookup);
+    pmix_status_t status = PMIx_Get_nb(&lookup->name, card_key, &lookup->timeout, 1, card_found, proc);
     if (status != PMIX_SUCCESS)
-        card_found(status, NULL, lookup);
+        card_found(status, NULL, proc);
 }
 
 static void on_event(size_t handler OPAL_UNUSED, pmix_status_t status, const pmix_proc_t *source OPAL_UNUSED,
