@@ -13,7 +13,8 @@ enum {
     SPINS = 256,
     LONGEST_SLEEP_MS = 250, /* bounds the cost of a wake-up that could not be sent */
     UNSURE_SLEEP_MS = 1,
-    OTHER_TASK_NS = 5000, /* a yield this long has run somebody else */
+    SHORTEST_TURN_NS = 1500, /* about what it costs to switch tasks */
+    OTHER_TASK_NS = 5000,    /* a yield this long has run somebody else */
     LOST_TURN_NS = 1500000,
     RANK_TURN_NS = 200000, /* on a crowded node, a yield also waits for the brief turns of the other ranks */
     WARY_NS = 20000000,
@@ -151,6 +152,18 @@ static bool progress_all(opal_channel_t *channel)
     return opal_progress(channel) || opal_progress_others(channel);
 }
 
+/*
+ * A program may do a little work between its tests, and a yield at each would swamp that with switches. One that only
+ * tests wastes no more than a switch's worth of each turn.
+ */
+static void yield_after_a_turn(void)
+{
+    static _Atomic uint64_t turn_began;
+    uint64_t now = opal_now();
+    if (now - atomic_load_explicit(&turn_began, memory_order_relaxed) >= SHORTEST_TURN_NS)
+        atomic_store_explicit(&turn_began, yield_processor(now), memory_order_relaxed);
+}
+
 bool opal_progress_or_yield(opal_channel_t *channel)
 {
     if (progress_all(channel))
@@ -159,7 +172,7 @@ bool opal_progress_or_yield(opal_channel_t *channel)
         opal_inquiry_hook(NULL);
     unsigned spins = atomic_load_explicit(&opal_wait_spins, memory_order_relaxed);
     if (spins < SPINS || atomic_load_explicit(&channel->polls, memory_order_relaxed) % 1024 == 0)
-        yield_processor(opal_now());
+        yield_after_a_turn();
     return false;
 }
 
