@@ -12,7 +12,6 @@
 enum {
     BOARD_FLAGS = 8,
     BOARD_FLAG_BYTES = 48,
-    BOARD_DEMOTED_MAX = 4096,
     BOARD_PANEL_BYTES = 64 << 10, /* the most that a rank shows at once */
     /*
      * Panels go round a rank's wall. A wide one outgrows the readers' own caches, so that the writer need not take each
@@ -20,6 +19,8 @@ enum {
      */
     BOARD_NARROW_WALL = 4 * BOARD_PANEL_BYTES,
     BOARD_WIDE_WALL = 32 * BOARD_PANEL_BYTES,
+    BOARD_SWAP_SLATE = 2, /* those before it serve reductions in turn */
+    BOARD_SLATES_BYTES = 3 * BOARD_PANEL_BYTES,
 };
 
 /* Flags are used in turn, so that a writer can own the next one's line before anyone polls it. */
@@ -35,9 +36,11 @@ typedef struct {
 typedef struct {
     int rank, size;
     uint64_t meeting; /* the latest */
+    unsigned swaps;
     board_flag_t *flags;
     opal_bell_t *bell; /* starts the segment */
-    char *walls;       /* with a spare panel after the last */
+    char *walls;
+    char *slates; /* they follow the walls, so a panel that is read past the last wall's end is still on the board */
     size_t wall_bytes, bytes;
     size_t panel_start, panel_end; /* of our latest */
     opal_handover_t handover;
@@ -48,6 +51,15 @@ typedef struct {
 static inline board_flag_t *board_flag(const board_t *board, int rank, uint64_t meeting)
 {
     return &board->flags[(size_t)rank * BOARD_FLAGS + meeting % BOARD_FLAGS];
+}
+
+/*
+ * Each rank has slates of a panel's size, on which others write too. A core writes fastest to lines that it has
+ * just read, so an answer goes where its question stood.
+ */
+static inline char *board_slate(const board_t *board, int rank, size_t slate)
+{
+    return board->slates + (size_t)rank * BOARD_SLATES_BYTES + slate * BOARD_PANEL_BYTES;
 }
 
 char *board_next_panel(board_t *board, size_t size);
@@ -75,8 +87,6 @@ static OPAL_ALWAYS_INLINE void board_raise(board_t *board, uint64_t total)
     own->total = total;
     atomic_store_explicit(&own->meeting, meeting, memory_order_release); /* pairs with board_await's acquire */
     opal_bell_ring(board->bell);
-    if (OPAL_UNLIKELY(total > BOARD_FLAG_BYTES) && total <= BOARD_DEMOTED_MAX && !opal_wait_config.crowded)
-        opal_demote(board->walls + (size_t)board->rank * board->wall_bytes + board->panel_start, total);
     opal_prefetch_to_write(board_flag(board, board->rank, meeting + 2));
 }
 

@@ -52,8 +52,9 @@ static board_t *open_board(const ompi_comm_t *comm, const opal_ticket_t *ticket)
                        .bell = (void *)base,
                        .flags = (void *)(base + OPAL_BELL_BYTES((size_t)comm->size)),
                        .walls = base + walls_offset((size_t)comm->size),
+                       .slates = base + ticket->size - (size_t)comm->size * BOARD_SLATES_BYTES,
                        .wall_bytes =
-                           (ticket->size - walls_offset((size_t)comm->size) - BOARD_PANEL_BYTES) / (size_t)comm->size,
+                           (ticket->size - walls_offset((size_t)comm->size)) / (size_t)comm->size - BOARD_SLATES_BYTES,
                        .bytes = ticket->size,
                        .channel = comm->channel,
                        .awaited = {.comm = comm, .tag = OMPI_TAG_COLLECTIVE}};
@@ -74,7 +75,7 @@ static board_t *agree_on_board(ompi_comm_t *comm)
     size_t size = (size_t)comm->size, wall = opal_wait_config.crowded ? BOARD_NARROW_WALL : BOARD_WIDE_WALL;
     if (comm->rank == 0 && willing)
         offer.made =
-            opal_segment_create(walls_offset(size) + size * wall + BOARD_PANEL_BYTES, &offer.ticket) == OPAL_SUCCESS;
+            opal_segment_create(walls_offset(size) + size * (wall + BOARD_SLATES_BYTES), &offer.ticket) == OPAL_SUCCESS;
     int rc = ompi_bcast(&offer, sizeof offer, ompi_predefined_type(MPI_BYTE), 0, comm, NULL);
     if (rc == MPI_SUCCESS && !offer.made)
         return NULL;

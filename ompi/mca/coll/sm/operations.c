@@ -10,6 +10,7 @@ enum {
     EXCHANGE_MAX = 256 << 10, /* past this a single copy may win */
     EXCHANGE_PIECE_MIN = 512,
     LONG_BCAST = 16 << 10,
+    DEMOTED_MAX = 4096,
 };
 
 static OPAL_COLD int mismatch(const board_t *board, int odd, size_t total)
@@ -43,23 +44,26 @@ static OPAL_ALWAYS_INLINE int meet(board_t *board, size_t total)
     return await(board, total);
 }
 
-static OPAL_ALWAYS_INLINE void show(board_t *board, char *place, const char *from, size_t length)
+static OPAL_ALWAYS_INLINE bool is_worth_demoting(size_t total)
 {
-    opal_cursor_t bytes = opal_cursor_of_bytes(from, length);
-    opal_hand_over(&board->handover, &bytes, 0, place, length);
+    return OPAL_UNLIKELY(total > BOARD_FLAG_BYTES) && total <= DEMOTED_MAX && !opal_wait_config.crowded;
 }
 
 typedef struct {
     const board_t *board;
     opal_kernel_t *kernel;
     size_t item;
-    size_t shown;     /* bytes that each rank has on the board */
-    const char *mine; /* this rank's, which need not be there */
+    size_t shown;       /* bytes that each rank has on the board */
+    const char *mine;   /* this rank's, which need not be there */
+    const char *slates; /* rank 0's, if the others' are on their slates instead */
 } inputs_t;
 
 static const char *input_of(const inputs_t *inputs, int rank, size_t offset)
 {
-    return (rank == inputs->board->rank ? inputs->mine : board_shown(inputs->board, rank, inputs->shown)) + offset;
+    if (rank == inputs->board->rank)
+        return inputs->mine + offset;
+    return offset + (inputs->slates ? inputs->slates + (size_t)rank * BOARD_SLATES_BYTES
+                                    : board_shown(inputs->board, rank, inputs->shown));
 }
 
 /* Combines `width` leaves into `out`, or points at a leaf that needs no combining. `spare` has a tile for each level.
@@ -108,39 +112,46 @@ static size_t clipped(size_t at, size_t length, size_t total)
     return at < total ? OPAL_MIN(length, total - at) : 0;
 }
 
+/* Copies between the other ranks' slices of a slate and of a buffer, which ends after `length` bytes. */
+static void copy_others_slices(char *to, const char *from, size_t own, size_t slice, size_t length)
+{
+    memcpy(to, from, OPAL_MIN(own, length));
+    if (own + slice < length)
+        memcpy(to + own + slice, from + own + slice, length - own - slice);
+}
+
 /*
- * Each rank combines one slice of every panel. At a meeting it shows its input for the others' slices of one panel, and
- * in the place of its own slice its result for the panel before. `result` is NULL where none is wanted.
+ * Each rank combines one slice of every round. The others put their inputs on their slates, and after one meeting it
+ * replaces each with the result, which they take after the next. `root` is negative if all ranks want the result.
  */
-static OPAL_NOINLINE int reduce_by_panels(board_t *board, inputs_t inputs, char *result, size_t total)
+static OPAL_NOINLINE int reduce_by_slates(board_t *board, inputs_t inputs, char *result, int root, size_t total)
 {
     const char *input = inputs.mine;
     size_t ranks = (size_t)board->size,
            rounds = divide_up(total, BOARD_PANEL_BYTES / ranks / OPAL_LINE * OPAL_LINE * ranks);
     size_t slice = OPAL_ROUND_UP(divide_up(total, rounds * ranks), OPAL_LINE), own = (size_t)board->rank * slice;
-    size_t size = inputs.shown = slice * ranks;
+    size_t size = slice * ranks;
+    bool wanted = root < 0 || root == board->rank;
     for (size_t round = 0, at = 0; round <= rounds; round++, at += size) {
-        char *panel = board_to_show(board, size);
-        size_t before = clipped(at, own, total), after = clipped(at + own + slice, size - own - slice, total);
-        if (before)
-            show(board, panel, input + at, before);
-        if (after)
-            show(board, panel + own + slice, input + at + own + slice, after);
+        if (at < total)
+            copy_others_slices(board_slate(board, board->rank, round % 2), input + at, own, slice,
+                               clipped(at, size, total));
         size_t length = round ? clipped(at - size + own, slice, total) : 0;
         if (length) {
             inputs.mine = input + at - size;
-            combine_all(&inputs, own, own + length, result ? result + at - size + own : panel + own);
-            if (result)
-                show(board, panel + own, result + at - size + own, length);
+            inputs.slates = board_slate(board, 0, (round - 1) % 2);
+            char *out = (wanted ? result + at - size : board_slate(board, root, (round - 1) % 2)) + own;
+            combine_all(&inputs, own, own + length, out);
+            for (int rank = 0; root < 0 && rank < board->size; rank++)
+                if (rank != board->rank)
+                    memcpy(board_slate(board, rank, (round - 1) % 2) + own, out, length);
         }
         int rc = meet(board, total);
         if (rc != MPI_SUCCESS)
             return rc;
-        for (int rank = 0; result && round && rank < board->size; rank++) {
-            size_t place = (size_t)rank * slice, part = clipped(at - size + place, slice, total);
-            if (rank != board->rank && part)
-                memcpy(result + at - size + place, board_shown(board, rank, size) + place, part);
-        }
+        if (wanted && round && at - size < total)
+            copy_others_slices(result + at - size, board_slate(board, board->rank, (round - 1) % 2), own, slice,
+                               clipped(at - size, size, total));
     }
     return MPI_SUCCESS;
 }
@@ -150,21 +161,27 @@ static OPAL_ALWAYS_INLINE bool reduce(board_t *board, const ompi_coll_t *call, i
 {
     ompi_data_t input = call->send.data;
     size_t total = ompi_data_size(input);
-    inputs_t inputs = {board, ompi_op_kernel(call->op, input.type), (size_t)input.type->shape.size, total,
-                       input.buffer};
+    inputs_t inputs = {board, ompi_op_kernel(call->op, input.type), (size_t)input.type->shape.size, total, input.buffer,
+                       NULL};
     if (!inputs.kernel || !input.type->dense || !total)
         return false;
     if (total > BOARD_FLAG_BYTES && total * (size_t)(board->size - 1) >= SHARED_WORK) {
         if (call->kind == OMPI_REDUCE && (total < LONG_BCAST || board->size == 2))
             return false;
-        bool wanted = call->kind == OMPI_ALLREDUCE || call->root == board->rank;
-        *rc = reduce_by_panels(board, inputs, wanted ? call->receive.data.buffer : NULL, total);
+        *rc = reduce_by_slates(board, inputs, call->receive.data.buffer, call->kind == OMPI_REDUCE ? call->root : -1,
+                               total);
         return true;
     }
     if (call->kind == OMPI_REDUCE)
         return false;
-    show(board, board_to_show(board, total), input.buffer, total);
-    if (OPAL_LIKELY((*rc = meet(board, total)) == MPI_SUCCESS))
+    char *panel = board_to_show(board, total);
+    opal_cursor_t bytes = opal_cursor_of_bytes(input.buffer, total);
+    opal_hand_over(&board->handover, &bytes, 0, panel, total);
+    opal_handover_finish(&board->handover);
+    board_raise(board, total);
+    if (is_worth_demoting(total))
+        opal_demote(panel, total);
+    if (OPAL_LIKELY((*rc = await(board, total)) == MPI_SUCCESS))
         combine_all(&inputs, 0, total, call->receive.data.buffer);
     return true;
 }
@@ -186,13 +203,73 @@ static OPAL_NOINLINE bool bcast(board_t *board, const ompi_coll_t *call, int *rc
     return true;
 }
 
-/* An allgather shows a piece of one block, and an all-to-all a piece for each rank after this one. */
+/* One meeting of an allgather or all-to-all: each block's bytes from `at`. */
+typedef struct {
+    bool each;  /* a rank has a block for each other rank */
+    bool swaps; /* on the slates, since each piece has one reader; else on panels */
+    size_t at, piece, pitch;
+    char *panel;
+} round_t;
+
+static size_t places_of(const board_t *board, bool each)
+{
+    return each ? (size_t)board->size - 1 : 1;
+}
+
+/* Two ranks have a place on each one's slate, and change places after each swap: each writes where it has just read. */
+static char *swap_place(const board_t *board, const round_t *round, int writer, int reader)
+{
+    int owner = board->swaps % 2 ? reader : writer, other = writer + reader - owner;
+    return board_slate(board, owner, BOARD_SWAP_SLATE) + (size_t)(other - (other > owner)) * round->pitch;
+}
+
+static int rank_after(const board_t *board, size_t steps)
+{
+    size_t rank = (size_t)board->rank + steps;
+    return (int)(rank < (size_t)board->size ? rank : rank - (size_t)board->size);
+}
+
+static char *own_place(const board_t *board, const round_t *round, size_t place)
+{
+    return round->swaps ? swap_place(board, round, board->rank, rank_after(board, place + 1))
+                        : round->panel + place * round->pitch;
+}
+
+static void show_pieces(board_t *board, round_t *round, const opal_cursor_t *from, size_t given, size_t total)
+{
+    size_t places = places_of(board, round->each), sent = clipped(round->at, round->piece, given);
+    round->panel = round->swaps ? NULL : board_to_show(board, places * round->pitch);
+    for (size_t place = 0; sent && place < places; place++) {
+        size_t offset = (round->each ? (size_t)rank_after(board, place + 1) * given : 0) + round->at;
+        if (round->swaps)
+            opal_pack(from, offset, own_place(board, round, place), sent);
+        else
+            opal_hand_over(&board->handover, from, offset, own_place(board, round, place), sent);
+    }
+    opal_handover_finish(&board->handover);
+    board_raise(board, total);
+    for (size_t place = 0; is_worth_demoting(total) && place < places; place++)
+        opal_demote(own_place(board, round, place), sent);
+}
+
+static void take_pieces(board_t *board, const round_t *round, const opal_cursor_t *to, size_t block)
+{
+    size_t others = (size_t)board->size - 1, size = places_of(board, round->each) * round->pitch;
+    for (size_t place = 0; place < others; place++) {
+        int peer = rank_after(board, others - place);
+        const char *piece = round->swaps ? swap_place(board, round, peer, board->rank)
+                                         : board_shown(board, peer, size) + (round->each ? place * round->pitch : 0);
+        opal_unpack(to, (size_t)peer * block + round->at, piece, round->piece);
+    }
+    board->swaps += round->swaps;
+}
+
 static OPAL_NOINLINE bool exchange(board_t *board, const ompi_coll_t *call, int *rc)
 {
     bool each = call->kind == OMPI_ALLTOALL;
-    size_t block = call->varied ? 0 : ompi_data_size(call->receive.data), places = each ? (size_t)board->size - 1 : 1;
+    size_t block = call->varied ? 0 : ompi_data_size(call->receive.data), places = places_of(board, each);
     bool crowded = board->wall_bytes == BOARD_NARROW_WALL; /* as rank 0 sees it: members of other jobs may differ */
-    size_t most = BOARD_PANEL_BYTES / places / OPAL_LINE * OPAL_LINE;
+    size_t most = BOARD_PANEL_BYTES / places / OPAL_LINE * OPAL_LINE, total = block * places;
     size_t longest = !crowded ? EXCHANGE_MAX : each ? EXCHANGE_MAX / 2 : SIZE_MAX;
     if (!block || block > longest || (block > most && most < EXCHANGE_PIECE_MIN))
         return false;
@@ -201,25 +278,17 @@ static OPAL_NOINLINE bool exchange(board_t *board, const ompi_coll_t *call, int 
     input.count *= each ? board->size : 1;
     result.count *= board->size;
     opal_cursor_t from = ompi_cursor(input), to = ompi_cursor(result);
-    for (size_t at = 0; at < block; at += most) {
-        size_t piece = OPAL_MIN(most, block - at), sent = clipped(at, piece, given);
-        size_t pitch = piece < OPAL_HANDOVER_LONG ? piece : OPAL_ROUND_UP(piece, OPAL_LINE), size = places * pitch;
-        char *panel = board_to_show(board, size);
-        for (size_t place = 0, peer = (size_t)board->rank; sent && place < places; place++) {
-            peer = peer + 1 == (size_t)board->size ? 0 : peer + 1;
-            opal_hand_over(&board->handover, &from, (each ? peer * given : 0) + at, panel + place * pitch, sent);
-        }
-        opal_handover_finish(&board->handover);
-        board_raise(board, block * places);
-        if (!at && !call->in_place)
+    /* On the slates a short piece would take a whole line. */
+    round_t round = {.each = each, .swaps = (each || board->size == 2) && block > BOARD_FLAG_BYTES};
+    for (; round.at < block; round.at += most) {
+        round.piece = OPAL_MIN(most, block - round.at);
+        round.pitch = round.swaps ? most : round.piece;
+        show_pieces(board, &round, &from, given, total);
+        if (!round.at && !call->in_place)
             ompi_data_copy(ompi_block(&call->receive, board->rank), ompi_block(&call->send, each ? board->rank : 0));
-        if ((*rc = await(board, block * places)) != MPI_SUCCESS)
+        if ((*rc = await(board, total)) != MPI_SUCCESS)
             return true;
-        for (int place = 0, peer = board->rank; place < board->size - 1; place++) {
-            peer = (peer ? peer : board->size) - 1;
-            opal_unpack(&to, (size_t)peer * block + at,
-                        board_shown(board, peer, size) + (each ? (size_t)place * pitch : 0), piece);
-        }
+        take_pieces(board, &round, &to, block);
     }
     if (given > block)
         *rc = ompi_fail(MPI_ERR_TRUNCATE, "this rank sends blocks of %zu bytes where its arguments allow for %zu",

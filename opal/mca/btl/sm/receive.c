@@ -30,6 +30,7 @@ static OPAL_COLD void take_note(inbox_t *inbox, unsigned kind, size_t writer, ui
             (reader_t){.ring = sm_ring_at(inbox->header, sm_ring_offset(inbox->header->wide_bytes, word)),
                        .area = sm_ring_area(inbox->header->wide_bytes, word),
                        .sender = inbox->queue_writers[writer]};
+        sm_sender_pair(inbox->queue_writers[writer]);
         return;
     }
     if (writer >= inbox->writer_capacity) {
@@ -53,10 +54,23 @@ static void report_if_due(reader_t *reader)
         sm_ring_report(reader->ring, reader->reported = reader->taken);
 }
 
+static bool deliver_parcel(const reader_t *reader, const sm_slot_t *slot, unsigned kind, size_t length, unsigned number)
+{
+    if (OPAL_UNLIKELY(reader->sender->failed)) /* the parcels are unmapped */
+        return false;
+    sm_parcels_t *parcels = sm_sender_parcels(reader->sender);
+    bool awaited =
+        opal_packet_handlers[kind](reader->sender, slot->first, slot->second, sm_parcel_at(parcels, number), length);
+    sm_parcel_keep(parcels, number, length);
+    return awaited;
+}
+
 static OPAL_NOINLINE bool deliver(inbox_t *inbox, reader_t *reader, const sm_slot_t *slot, uint64_t control)
 {
     unsigned kind = (uint8_t)(control >> 8);
     size_t length = control >> 16 & 0xffffff, writer = control >> 40;
+    if (writer && reader->sender)
+        return deliver_parcel(reader, slot, kind, length, sm_parcel_mirror((unsigned)writer - 1));
     const char *payload = length <= SM_SLOT_PAYLOAD
                               ? slot->payload
                               : reader->ring->data + sm_place_payload(&reader->taken, length, reader->area);
@@ -138,6 +152,15 @@ void sm_receiver_part(opal_endpoint_t *endpoint)
             inbox->readers[i] = inbox->readers[--inbox->reader_count];
         }
     }
+}
+
+char *sm_receiver_parcels(const opal_endpoint_t *sender)
+{
+    const inbox_t *inbox = &inboxes[sender->channel->index];
+    for (size_t i = 1; i < inbox->reader_count; i++)
+        if (inbox->readers[i].sender == sender)
+            return sm_parcels_behind(inbox->readers[i].ring, inbox->readers[i].area);
+    return NULL;
 }
 
 void sm_receiver_open(opal_channel_t *channel)

@@ -51,7 +51,10 @@ typedef struct {
 } sm_writer_t;
 
 typedef struct {
-    /* From the low end: stamp (8 bits), kind (8), length (24), writer (24). The stamp is the lap, from 1. */
+    /*
+     * From the low end: stamp (8 bits), kind (8), length (24), writer (24). The stamp is the lap, from 1. A
+     * private ring has one writer, so there the last part is 0, or 1 more than the number of the payload's parcel.
+     */
     alignas(OPAL_LINE) _Atomic uint64_t control;
     uint64_t first, second;
     volatile uint64_t holder; /* in a queue; in a private ring, the writer may store here at any time */

@@ -26,6 +26,7 @@ typedef struct {
     int64_t until_ring;     /* packets left before asking for a ring; negative once asked */
     sm_ring_t *coming_ring; /* ours, but not yet announced */
     uint32_t coming_number;
+    sm_parcels_t parcels;
 } link_t;
 
 static OPAL_NOINLINE bool send_by_route(link_t *link, uint64_t first, uint64_t second, const void *payload,
@@ -132,9 +133,27 @@ static bool ring_send(void *state, uint64_t first, uint64_t second, const void *
     return OPAL_LIKELY((int32_t)(place - link->next_look) < 0) || look_ahead(link, place);
 }
 
+static bool claim_parcel(link_t *link, size_t length)
+{
+    unsigned number;
+    if (!sm_parcel_take(&link->parcels, length, &number))
+        return false;
+    if (!sm_ring_claim(link->ring, &link->writer, link->area, 0, &link->reserved)) {
+        sm_parcel_keep(&link->parcels, number, length);
+        return false;
+    }
+    link->reserved.payload = sm_parcel_at(&link->parcels, number);
+    link->reserved.control |= (uint64_t)length << 16 | (uint64_t)(number + 1) << 40;
+    return true;
+}
+
 static void *ring_reserve(void *state, size_t length)
 {
     link_t *link = state;
+    bool parcel = length >= SM_PARCEL_MIN && length <= SM_PARCEL_BYTES && claim_parcel(link, length);
+    link->endpoint->handover = parcel ? NULL : &link->handover; /* a parcel is always best written through the cache */
+    if (parcel)
+        return link->reserved.payload;
     return sm_ring_claim(link->ring, &link->writer, link->area, length, &link->reserved) ? link->reserved.payload
                                                                                          : NULL;
 }
@@ -146,12 +165,14 @@ static void ring_commit(void *state, uint64_t first, uint64_t second, unsigned k
     sm_commit(link, first, second, kind);
     size_t length = link->reserved.control >> 16;
     if (length <= SM_SLOT_PAYLOAD || length > OWNED_PAYLOAD_MAX || opal_wait_config.crowded ||
-        (link->handover.uncached && length >= OPAL_HANDOVER_LONG))
+        (link->endpoint->handover && link->handover.uncached && length >= OPAL_HANDOVER_LONG))
         return;
     unsigned polls = atomic_load_explicit(&link->endpoint->channel->polls, memory_order_relaxed);
     if (polls != link->polls) /* in a burst, the writer has no time to spare */
         opal_demote(link->reserved.payload, length);
     link->polls = polls;
+    if (!link->endpoint->handover) /* it went in a parcel, as the next will */
+        return;
     sm_position_t end = link->writer.claimed;
     volatile char *next = link->ring->data + sm_place_payload(&end, length, link->area);
     if (sm_fits(end, link->writer.taken_seen, link->area))
@@ -234,6 +255,7 @@ static void *queue_reserve(void *state, size_t length)
             return NULL;
         link->ring = link->coming_ring;
         opal_endpoint_set_route(link->endpoint, &ring_route, link);
+        sm_sender_pair(link->endpoint);
         return ring_reserve(link, length);
     }
     if (!claim_in_queue(link, length))
@@ -271,6 +293,21 @@ void sm_sender_bind(opal_endpoint_t *endpoint)
     opal_bell_subscribe(&link->ring->room, SM_QUEUE_SLEEPERS);
     endpoint->handover = &link->handover;
     opal_endpoint_set_route(endpoint, &queue_route, link);
+}
+
+void sm_sender_pair(opal_endpoint_t *endpoint)
+{
+    if (endpoint->route != &ring_route)
+        return;
+    link_t *link = endpoint->link;
+    char *written = sm_parcels_behind(link->ring, link->area), *read = sm_receiver_parcels(endpoint);
+    if (written && read)
+        sm_parcels_start(&link->parcels, written, read);
+}
+
+sm_parcels_t *sm_sender_parcels(const opal_endpoint_t *paired)
+{
+    return &((link_t *)paired->link)->parcels;
 }
 
 static bool free_link(opal_task_t *task, bool drowsy OPAL_UNUSED)

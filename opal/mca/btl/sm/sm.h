@@ -8,7 +8,7 @@
 #define OPAL_MCA_BTL_SM_SM_H
 
 #include "opal/mca/btl/btl.h"
-#include "opal/mca/btl/sm/ring.h"
+#include "opal/mca/btl/sm/parcels.h"
 #include "opal/shmem/segment.h"
 
 enum {
@@ -27,7 +27,8 @@ typedef struct {
     alignas(2 * OPAL_LINE) _Atomic uint64_t permits[SM_PERMITS]; /* given and not yet taken; else 0 */
 } sm_header_t;
 
-#define SM_RING_BYTES(area) OPAL_ROUND_UP(sizeof(sm_ring_t) + (area), OPAL_SEGMENT_GRAIN)
+#define SM_PARCELS_BYTES(area) ((area) > SM_NARROW_BYTES ? (size_t)SM_PARCELS * SM_PARCEL_BYTES : 0)
+#define SM_RING_BYTES(area) OPAL_ROUND_UP(sizeof(sm_ring_t) + (area) + SM_PARCELS_BYTES(area), OPAL_SEGMENT_GRAIN)
 #define SM_QUEUE_OFFSET(channel) (OPAL_SEGMENT_GRAIN + (size_t)(channel)*SM_RING_BYTES(SM_NARROW_BYTES))
 
 /* The first private rings are wide. */
@@ -38,7 +39,14 @@ static inline uint32_t sm_ring_area(uint32_t wide_bytes, size_t number)
 
 static inline size_t sm_ring_offset(uint32_t wide_bytes, size_t number)
 {
-    return SM_QUEUE_OFFSET(OPAL_CHANNELS + number) + OPAL_MIN(number, SM_WIDE_RINGS) * (wide_bytes - SM_NARROW_BYTES);
+    return SM_QUEUE_OFFSET(OPAL_CHANNELS + number) +
+           OPAL_MIN(number, SM_WIDE_RINGS) * (SM_RING_BYTES(wide_bytes) - SM_RING_BYTES(SM_NARROW_BYTES));
+}
+
+/* Or NULL, if the ring has none. */
+static inline char *sm_parcels_behind(sm_ring_t *ring, uint32_t area)
+{
+    return SM_PARCELS_BYTES(area) ? ring->data + area : NULL;
 }
 
 static inline sm_ring_t *sm_ring_at(sm_header_t *header, size_t offset)
@@ -61,6 +69,10 @@ extern sm_header_t *sm_own_header;
 
 void sm_receiver_open(opal_channel_t *channel);
 void sm_sender_bind(opal_endpoint_t *endpoint);
+/* Once each end has a wide ring to the other, they use parcels. Called whenever either ring comes into use. */
+void sm_sender_pair(opal_endpoint_t *endpoint);
+sm_parcels_t *sm_sender_parcels(const opal_endpoint_t *paired);
+char *sm_receiver_parcels(const opal_endpoint_t *sender);
 /* The two halves of parting from a failed peer. */
 void sm_receiver_part(opal_endpoint_t *endpoint);
 void sm_sender_part(opal_endpoint_t *endpoint);
