@@ -252,6 +252,27 @@ TEST(follow_the_model, .ranks = "1 2 3 4 7", .settings = EVERY_ALGORITHM)
     try_every_kind();
 }
 
+/* These share a board's slates, where one rank may write for the next call while another still reads. */
+TEST(exchanges_and_sums_in_quick_succession, .ranks = "2 3 5", .btls = "sm", .settings = "coll_sm_threshold=0")
+{
+    enum { LONGEST = 20000 };
+    int *mine = scratch((size_t)size * LONGEST, sizeof(int)), *got = scratch((size_t)size * LONGEST, sizeof(int));
+    for (int round = 0; round < 400; round++) {
+        int length = 1 + random_below(LONGEST >> random_below(4) * 3), kind = random_below(4), to = random_below(size);
+        for (int i = 0; i < size * length; i++)
+            mine[i] = round + 7 * i + 1000 * rank;
+        if (kind < 2)
+            (kind ? MPI_Alltoall : MPI_Allgather)(mine, length, MPI_INT, got, length, MPI_INT, WORLD);
+        else if (kind == 2)
+            MPI_Allreduce(mine, got, size * length, MPI_INT, MPI_SUM, WORLD);
+        else
+            MPI_Reduce(mine, got, size * length, MPI_INT, MPI_SUM, to, WORLD);
+        for (int i = 0; i < size * length && (kind < 3 || rank == to); i++)
+            CHECK_EQUAL(got[i], kind < 2 ? round + 7 * (kind * rank * length + i % length) + 1000 * (i / length)
+                                         : size * (round + 7 * i) + 500 * size * (size - 1));
+    }
+}
+
 /* The sum as the manual defines it: of the first ranks two by two, and then of neighbours. */
 static double sum_by_tree(double *terms, int length)
 {

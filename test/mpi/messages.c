@@ -57,6 +57,34 @@ TEST(many_at_once_with_absences, .ranks = "2 3", .settings = EVERY_PROTOCOL)
     }
 }
 
+/* On a node, buffers change hands with such traffic, and pile up at the end that sends less. */
+TEST(lopsided_bursts_both_ways, .ranks = "2 3", .btls = "sm", .settings = "orte_yield_when_idle=false")
+{
+    enum { BURST = 20, MOST = 40000 };
+    char *out = scratch(BURST, MOST), *in = scratch(BURST, MOST);
+    for (int round = 0; round < 300; round++) {
+        int first = random_below(size), pair[] = {first, (first + 1 + random_below(size - 1)) % size};
+        int lengths[2][BURST], counts[2], me = rank == pair[1], posted = 0;
+        for (int side = 0; side < 2; side++) {
+            counts[side] = random_below(BURST >> random_below(4));
+            for (int i = 0, most = MOST >> random_below(7); i < counts[side]; i++)
+                lengths[side][i] = most - random_below(most / 2);
+        }
+        if (rank != pair[me])
+            continue;
+        MPI_Request requests[2 * BURST];
+        for (int i = 0; i < counts[me]; i++) {
+            fill_pattern(out + (size_t)i * MOST, (size_t)lengths[me][i], round + i + me);
+            MPI_Isend(out + (size_t)i * MOST, lengths[me][i], MPI_BYTE, pair[!me], 0, WORLD, &requests[posted++]);
+        }
+        for (int i = 0; i < counts[!me]; i++)
+            MPI_Irecv(in + (size_t)i * MOST, MOST, MPI_BYTE, pair[!me], 0, WORLD, &requests[posted++]);
+        MPI_Waitall(posted, requests, MPI_STATUSES_IGNORE);
+        for (int i = 0; i < counts[!me]; i++)
+            CHECK(has_pattern(in + (size_t)i * MOST, (size_t)lengths[!me][i], round + i + !me));
+    }
+}
+
 enum { MEDIUM = 48 << 10 };
 #define INVITING "; pml_ob1_long_way=read; pml_ob1_long_way=halves; pml_ob1_long_way=read pml_ob1_patience=0"
 
