@@ -77,6 +77,7 @@ struct opal_endpoint {
     opal_channel_t *channel;
     void *pml_state;
     opal_handover_t *handover; /* if reserved room is shared memory */
+    uint32_t room;             /* bytes of payloads that can wait for the peer, where that is known */
     bool failed;               /* nothing more will come from the peer or reach it */
     /* If set, the service thread calls this when the peer has been reached, and a poll when it has failed. */
     void (*on_change)(opal_endpoint_t *endpoint);

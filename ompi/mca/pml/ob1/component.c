@@ -9,8 +9,9 @@ static const mca_param_t params[] = {
     MCA_SIZE("eager_limit", &ob1_config.eager_limit, "64k", .max = 1 << 30, .level = 4,
              .help = "The largest message that is sent before its receive is posted", .alias = "btl_tcp_eager_limit"),
     MCA_SIZE("node_eager_limit", &ob1_config.node_eager_limit, "64k", .max = 1 << 30, .level = 4,
-             .help = "The same within a node. From 16k, it may wait until its receiver is in any MPI call, unless "
-                     "long_way is packets",
+             .help =
+                 "The same within a node; 64k or more is raised to an eighth of btl_sm_wide_ring where that serves. "
+                 "From 16k, a message may wait until its receiver is in any MPI call, unless long_way is packets",
              .alias = "btl_sm_eager_limit"),
     MCA_SIZE("rdma_eager_limit", &ob1_config.rdma_eager_limit, "16k", .max = 1 << 30, .level = 4,
              .help = "The same over RDMA"),

@@ -1,6 +1,6 @@
 #include "ompi/mca/pml/ob1/ob1.h"
 
-enum { FRAGMENT_MIN = 8192, FRAGMENTS_WANTED = 8 };
+enum { FRAGMENT_MIN = 8192, FRAGMENTS_WANTED = 16, RISING_LIMIT = 64 << 10, PUSHES_THAT_FIT = 8 };
 
 static inline bool can_afford(const ob1_peer_t *peer, size_t size)
 {
@@ -77,15 +77,23 @@ static bool lend_next_piece(ob1_request_t *request, unsigned kind)
     return true;
 }
 
+/* Small pieces let the two copies of a message overlap. Long ones are copied faster, and do where messages overlap. */
+static size_t wanted_piece(const ob1_request_t *request)
+{
+    bool plain = !request->data.layout;
+    if (plain && ob1_lane(request->base.channel)->unfinished > 1)
+        return SIZE_MAX;
+    size_t least = plain && request->length >= 8 * (size_t)FRAGMENT_MIN ? 2 * FRAGMENT_MIN : FRAGMENT_MIN;
+    return OPAL_MAX(least, OPAL_ROUND_UP(request->length / FRAGMENTS_WANTED, FRAGMENT_MIN));
+}
+
 static bool send_next_piece(ob1_request_t *request, unsigned kind)
 {
     opal_endpoint_t *endpoint = request->peer->endpoint;
     if (endpoint->route->lend && !request->data.layout)
         return lend_next_piece(request, kind);
-    size_t wanted = request->data.layout ? 2 * FRAGMENTS_WANTED : FRAGMENTS_WANTED; /* its pieces take longer to copy */
-    size_t piece = OPAL_ROUND_UP(request->length / wanted + 1, FRAGMENT_MIN);
-    piece = OPAL_MIN(OPAL_MIN(piece, ob1_config.fragment),
-                     OPAL_MIN(endpoint->route->max_payload, request->length - request->moved));
+    size_t piece = OPAL_MIN(OPAL_MIN(wanted_piece(request), ob1_config.fragment),
+                            OPAL_MIN(endpoint->route->max_payload, request->length - request->moved));
     if (!opal_send_packed(endpoint, request->serial, 0, &request->data, request->moved, piece, kind))
         return false;
     request->moved += piece;
@@ -98,6 +106,15 @@ static bool is_invited(const ob1_request_t *request)
            !request->data.layout && !request->synchronous;
 }
 
+/* A pushed message that finds no room waits for its sender's next call, so several must fit. */
+static size_t eager_limit(const opal_endpoint_t *endpoint)
+{
+    if (!endpoint->route->permit)
+        return ob1_has_rdma(endpoint) ? ob1_config.rdma_eager_limit : ob1_config.eager_limit;
+    size_t limit = ob1_config.node_eager_limit;
+    return limit < RISING_LIMIT ? limit : OPAL_MAX(limit, (size_t)endpoint->room / PUSHES_THAT_FIT);
+}
+
 /* The protocol is chosen only now, by the credit of the moment. */
 static bool send_envelope(ob1_request_t *request)
 {
@@ -106,10 +123,8 @@ static bool send_envelope(ob1_request_t *request)
     const ompi_comm_t *comm = request->base.comm;
     size_t size = request->data.size;
     uint64_t envelope = ob1_pair((uint32_t)comm->rank, (uint32_t)request->entry.tag);
-    size_t limit = endpoint->route->permit  ? ob1_config.node_eager_limit
-                   : ob1_has_rdma(endpoint) ? ob1_config.rdma_eager_limit
-                                            : ob1_config.eager_limit;
-    bool affordable = size <= limit && can_afford(peer, size), invited = affordable && is_invited(request);
+    bool affordable = size <= eager_limit(endpoint) && can_afford(peer, size),
+         invited = affordable && is_invited(request);
     bool unasked = affordable && !invited;
     if (unasked && size < ob1_config.packets_below && !request->synchronous) {
         if (!opal_send_packed(endpoint, comm->context, envelope, &request->data, 0, size, OB1_EAGER))

@@ -255,6 +255,7 @@ static void *queue_reserve(void *state, size_t length)
             return NULL;
         link->ring = link->coming_ring;
         opal_endpoint_set_route(link->endpoint, &ring_route, link);
+        link->endpoint->room = link->area;
         sm_sender_pair(link->endpoint);
         return ring_reserve(link, length);
     }
