@@ -56,6 +56,13 @@ for number in range(12):
         assert len(lines) == 48 and all(re.fullmatch(r"(0 \d+ a*|1 \d+ b*|2 \d+ c*|3 \d+ d*)\.", it) for it in lines)
 
 
+def test_an_error_does_not_cut_into_its_own_ranks_long_line(opaline):
+    script = "head -c 1500000 /dev/zero | tr -c a a; echo error >&2; sleep 0.1; echo"
+    for place in places(opaline):
+        lines = shell(opaline, f"mpirun {place} -n 1 sh -c '{script}' 2>&1").expect(0).lines
+        assert sorted(map(len, lines)) == [len("error"), 1500000]
+
+
 def test_last_words_arrive_however_the_job_ends(opaline):
     wanted = "".join(f"{number}\n" for number in range(1, 50001)) + "end"
     for place in places(opaline):

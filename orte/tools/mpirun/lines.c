@@ -22,8 +22,9 @@ typedef struct mpirun_stream {
     size_t length;
     size_t lines; /* of the held bytes, those that are whole lines */
     uint64_t last_read, line_begun;
-    bool in_line; /* a part of its line is out */
-    bool ended;   /* it is freed once it is empty */
+    bool in_line;  /* a part of its line is out */
+    bool overlong; /* because it was too long to hold */
+    bool ended;    /* it is freed once it is empty */
 } stream_t;
 
 static opal_link_t waiting = {&waiting, &waiting};
@@ -86,6 +87,8 @@ static void emit(stream_t *stream, size_t length)
     else
         mpirun_output_write(stream->sink, stream->held, length);
     stream->in_line = stream->held[length - 1] != '\n' && !stream->ended;
+    stream->overlong =
+        stream->in_line && (length - stream->lines >= LINE_BYTES_MAX || (stream->overlong && !stream->lines));
     if (stream->in_line && floor_of(stream)->holder != stream)
         floor_of(stream)->since = opal_now();
     floor_of(stream)->holder = stream->in_line ? stream : NULL;
@@ -116,11 +119,18 @@ static bool shows_unfinished(const stream_t *stream)
                          is_older(OPAL_MAX(stream->line_begun, resumed_at), BUSY_MS));
 }
 
-/* Emits what may go now. A rank's own errors do not wait for its output, nor the reverse. */
-static void attend(stream_t *stream)
+/* A rank's own errors do not wait for its prompt or progress bar, nor the reverse. */
+static bool may_speak(const stream_t *stream)
 {
     const stream_t *holder = floor_of(stream)->holder;
-    if (is_stale(floor_of(stream)) || (holder->job == stream->job && holder->rank == stream->rank))
+    return is_stale(floor_of(stream)) || holder == stream ||
+           (holder->job == stream->job && holder->rank == stream->rank && !holder->overlong);
+}
+
+/* Emits what may go now. */
+static void attend(stream_t *stream)
+{
+    if (may_speak(stream))
         emit(stream, shows_unfinished(stream) ? stream->length : stream->lines);
     if (stream->ended && floor_of(stream)->holder == stream) {
         floor_of(stream)->holder = NULL;
