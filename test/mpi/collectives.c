@@ -255,10 +255,10 @@ TEST(follow_the_model, .ranks = "1 2 3 4 7", .settings = EVERY_ALGORITHM)
 /* These share a board's slates, where one rank may write for the next call while another still reads. */
 TEST(exchanges_and_sums_in_quick_succession, .ranks = "2 3 5", .btls = "sm", .settings = "coll_sm_threshold=0")
 {
-    enum { LONGEST = 20000 };
+    enum { LONGEST = 70000 };
     int *mine = scratch((size_t)size * LONGEST, sizeof(int)), *got = scratch((size_t)size * LONGEST, sizeof(int));
     for (int round = 0; round < 400; round++) {
-        int length = 1 + random_below(LONGEST >> random_below(4) * 3), kind = random_below(4), to = random_below(size);
+        int length = 1 + random_below(LONGEST >> random_below(5) * 3), kind = random_below(4), to = random_below(size);
         for (int i = 0; i < size * length; i++)
             mine[i] = round + 7 * i + 1000 * rank;
         if (kind < 2)

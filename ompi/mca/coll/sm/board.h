@@ -19,8 +19,9 @@ enum {
      */
     BOARD_NARROW_WALL = 4 * BOARD_PANEL_BYTES,
     BOARD_WIDE_WALL = 32 * BOARD_PANEL_BYTES,
-    BOARD_SWAP_SLATE = 2, /* those before it serve reductions in turn */
-    BOARD_SLATES_BYTES = 3 * BOARD_PANEL_BYTES,
+    BOARD_SWAP_SLATE = 2, /* of a panel's size; those before it serve reductions in turn */
+    BOARD_SLATE_BYTES = 4 * BOARD_PANEL_BYTES,
+    BOARD_SLATES_BYTES = 2 * BOARD_SLATE_BYTES + BOARD_PANEL_BYTES,
 };
 
 /* Flags are used in turn, so that a writer can own the next one's line before anyone polls it. */
@@ -54,12 +55,12 @@ static inline board_flag_t *board_flag(const board_t *board, int rank, uint64_t 
 }
 
 /*
- * Each rank has slates of a panel's size, on which others write too. A core writes fastest to lines that it has
+ * Each rank has slates, on which others write too. A core writes fastest to lines that it has
  * just read, so an answer goes where its question stood.
  */
 static inline char *board_slate(const board_t *board, int rank, size_t slate)
 {
-    return board->slates + (size_t)rank * BOARD_SLATES_BYTES + slate * BOARD_PANEL_BYTES;
+    return board->slates + (size_t)rank * BOARD_SLATES_BYTES + slate * BOARD_SLATE_BYTES;
 }
 
 char *board_next_panel(board_t *board, size_t size);

@@ -128,7 +128,7 @@ static OPAL_NOINLINE int reduce_by_slates(board_t *board, inputs_t inputs, char 
 {
     const char *input = inputs.mine;
     size_t ranks = (size_t)board->size,
-           rounds = divide_up(total, BOARD_PANEL_BYTES / ranks / OPAL_LINE * OPAL_LINE * ranks);
+           rounds = divide_up(total, BOARD_SLATE_BYTES / ranks / OPAL_LINE * OPAL_LINE * ranks);
     size_t slice = OPAL_ROUND_UP(divide_up(total, rounds * ranks), OPAL_LINE), own = (size_t)board->rank * slice;
     size_t size = slice * ranks;
     bool wanted = root < 0 || root == board->rank;
