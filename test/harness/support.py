@@ -10,6 +10,8 @@ from pathlib import Path
 
 ROOT = Path(__file__).resolve().parents[2]
 GUARD_SECONDS = 180
+# Up to GCC 13, ASan misreads a library's thread-local block that happens to start 16 bytes into a page, and crashes.
+ASAN_OPTIONS = "allocator_may_return_null=1:intercept_tls_get_addr=0"
 
 
 class Skip(Exception):
@@ -48,7 +50,7 @@ class Opaline:
         self.env = {name: value for name, value in os.environ.items() if not name.startswith(("OMPI_", "PMIX_"))}
         self.env.pop("LD_LIBRARY_PATH", None)
         self.env.update(PATH=f"{prefix}/bin:{os.environ['PATH']}", HOME=str(directory), LC_ALL="C",
-                        UBSAN_OPTIONS="halt_on_error=1:print_stacktrace=1", ASAN_OPTIONS="allocator_may_return_null=1",
+                        UBSAN_OPTIONS="halt_on_error=1:print_stacktrace=1", ASAN_OPTIONS=ASAN_OPTIONS,
                         TSAN_OPTIONS="atexit_sleep_ms=0:allocator_may_return_null=1",
                         LSAN_OPTIONS=f"suppressions={ROOT}/test/harness/leaks.supp:print_suppressions=0")
 
