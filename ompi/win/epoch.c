@@ -82,6 +82,7 @@ int ompi_win_settle(ompi_win_t *win, bool local)
         atomic_thread_fence(memory_order_seq_cst);
     if (!win->exposed)
         return MPI_SUCCESS;
+    opal_rma_show_order();
     opal_rma_flush_all(local);
     return ompi_win_fault(win, -1);
 }
@@ -113,6 +114,7 @@ int ompi_win_fence(int assertions, ompi_win_t *win)
     if (rc != MPI_SUCCESS && ompi_win_errors_are_fatal(win))
         return rc;
     int met = ompi_barrier(win->comm, NULL);
+    opal_rma_show_order();
     if (!wrong)
         set_epoch(win, assertions & MPI_MODE_NOSUCCEED ? OMPI_EPOCH_NONE : OMPI_EPOCH_FENCE);
     return rc ? rc : met;
@@ -140,6 +142,7 @@ int ompi_win_post(ompi_group_t *group, int assertions, ompi_win_t *win)
         return rc;
     win->posted = group->size;
     win->exposure_doubted = 0;
+    opal_rma_show_order();
     size_t word = offsetof(ompi_win_control_t, posts) + (size_t)win->rank / 64 * sizeof(uint64_t);
     for (int i = 0; i < group->size && !(assertions & MPI_MODE_NOCHECK); i++)
         ompi_win_signal(&win->members[ranks[i]], word, UINT64_C(1) << win->rank % 64);
@@ -216,6 +219,7 @@ int ompi_win_wait(ompi_win_t *win)
         return not_open("MPI_Win_post");
     int rc = MPI_SUCCESS;
     OPAL_WAIT_ON_BELL(ompi_win_channel(win), &win->control->bell, end_exposure(win, &rc));
+    opal_rma_show_order();
     return rc;
 }
 
@@ -225,6 +229,7 @@ int ompi_win_test(ompi_win_t *win, int *flag)
         return not_open("MPI_Win_post");
     int rc = MPI_SUCCESS;
     *flag = end_exposure(win, &rc) || (opal_progress_or_yield(ompi_win_channel(win)), end_exposure(win, &rc));
+    opal_rma_show_order();
     return rc;
 }
 
@@ -244,6 +249,7 @@ int ompi_win_lock(int lock_type, int rank, int assertions, ompi_win_t *win)
     set_epoch(win, OMPI_EPOCH_NONE);
     bool exclusive = lock_type == MPI_LOCK_EXCLUSIVE;
     rc = assertions ? MPI_SUCCESS : ompi_win_take_lock(win, member, exclusive);
+    opal_rma_show_order();
     win->locks += rc == MPI_SUCCESS;
     set_hold(member, rc           ? OMPI_HOLD_NONE
                      : assertions ? OMPI_HOLD_UNCHECKED
@@ -270,6 +276,7 @@ int ompi_win_unlock(int rank, ompi_win_t *win)
         return still_open("MPI_Win_lock_all", "MPI_Win_unlock_all");
     if (hold < OMPI_HOLD_UNCHECKED || !change_hold(member, hold))
         return ompi_fail(MPI_ERR_RMA_SYNC, "this process has not locked rank %d of the window", rank);
+    opal_rma_show_order();
     if (hold != OMPI_HOLD_UNCHECKED)
         ompi_win_give_lock(member, hold == OMPI_HOLD_EXCLUSIVE);
     int rc = win->exposed ? settle_one(win, rank, false) : MPI_SUCCESS;
@@ -292,6 +299,7 @@ int ompi_win_lock_all(int assertions, ompi_win_t *win)
         bool taken = !assertions && member->control.mapped && ompi_win_take_lock(win, member, false) == MPI_SUCCESS;
         set_hold(member, assertions ? OMPI_HOLD_UNCHECKED : taken ? OMPI_HOLD_SHARED : OMPI_HOLD_DEFERRED);
     }
+    opal_rma_show_order();
     return MPI_SUCCESS;
 }
 
@@ -299,6 +307,7 @@ int ompi_win_unlock_all(ompi_win_t *win)
 {
     if (win->epoch != OMPI_EPOCH_LOCK_ALL)
         return not_open("MPI_Win_lock_all");
+    opal_rma_show_order();
     if (win->mixed)
         opal_rma_flush_all(false);
     for (ompi_win_member_t *member = win->members; member < win->members + win->size; member++) {
@@ -396,5 +405,6 @@ int ompi_win_sync(ompi_win_t *win)
     atomic_store_explicit(&win->may_be_polled, true, memory_order_relaxed);
     progress_now_and_then(win);
     opal_cpu_fence();
+    opal_rma_show_order();
     return MPI_SUCCESS;
 }

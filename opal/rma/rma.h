@@ -154,6 +154,18 @@ static inline bool opal_rma_is_settled(void)
     return !atomic_load_explicit(&opal_rma_unsettled, memory_order_acquire);
 }
 
+/*
+ * For where a program synchronises its own loads and stores with others' accesses. Those may be served by any thread,
+ * and are ordered by way of their origin, which ThreadSanitizer cannot see.
+ */
+static inline void opal_rma_show_order(void)
+{
+#ifdef __SANITIZE_THREAD__
+    opal_lock(&OPAL_RMA_CHANNEL->lock);
+    opal_unlock(&OPAL_RMA_CHANNEL->lock);
+#endif
+}
+
 /* Puts the accesses so far to each process before later ones to it, whether or not they are to mapped memory. */
 OPAL_API void opal_rma_fence(void);
 

@@ -603,6 +603,35 @@ TEST(one_window, .threads = true, .ranks = "3")
     }
 }
 
+/* The target never waits in MPI, so the library's thread serves each access, and only the origin orders the two. */
+TEST(a_window_that_the_library_serves, .threads = true)
+{
+    enum { NAP_US = 50000 };
+    int cell = 0, got = 0;
+    MPI_Win win;
+    MPI_Win_create(&cell, sizeof cell, 1, MPI_INFO_NULL, MPI_COMM_WORLD, &win);
+    MPI_Win_lock_all(0, win);
+    for (int i = 0; i < 2 * ROUNDS; i++) {
+        if (rank == 0) {
+            cell = 10 * i;
+            MPI_Win_sync(win);
+            MPI_Send(NULL, 0, MPI_INT, 1, 0, MPI_COMM_WORLD);
+            usleep(NAP_US);
+            MPI_Recv(NULL, 0, MPI_INT, 1, 0, MPI_COMM_WORLD, MPI_STATUS_IGNORE);
+            MPI_Win_sync(win);
+            CHECK_EQUAL(cell, 10 * i + 1);
+        } else {
+            MPI_Recv(NULL, 0, MPI_INT, 0, 0, MPI_COMM_WORLD, MPI_STATUS_IGNORE);
+            MPI_Fetch_and_op(&(int){1}, &got, MPI_INT, 0, 0, MPI_SUM, win);
+            MPI_Win_flush(0, win);
+            MPI_Send(NULL, 0, MPI_INT, 0, 0, MPI_COMM_WORLD);
+            CHECK_EQUAL(got, 10 * i);
+        }
+    }
+    MPI_Win_unlock_all(win);
+    MPI_Win_free(&win);
+}
+
 /* Each thread attaches and detaches memory while the others' is being written to. */
 static void attach_and_update(int thread, MPI_Comm own)
 {
