@@ -1,6 +1,7 @@
 #include "harness.h"
 #include "widths.h"
 
+#include <dirent.h>
 #include <limits.h>
 #include <sched.h>
 
@@ -344,6 +345,16 @@ static int split_size(int type, const char *key, const char *value, char chosen[
     return members;
 }
 
+/* An emulator has threads of its own. */
+static void bind_every_thread(const cpu_set_t *cpus)
+{
+    DIR *threads = opendir("/proc/self/task");
+    CHECK(threads);
+    for (struct dirent *thread; (thread = readdir(threads));)
+        CHECK(thread->d_name[0] == '.' || !sched_setaffinity(atoi(thread->d_name), sizeof *cpus, cpus));
+    closedir(threads);
+}
+
 /* Each processor is made to look like a package. Ranks 0 and 1 are bound to one, 2 to another, and 3 to both. */
 TEST(split_by_hardware, .ranks = "4", .btls = "sm", .starts_itself = true, .settings = "hwloc_base_binding_policy=none")
 {
@@ -358,7 +369,7 @@ TEST(split_by_hardware, .ranks = "4", .btls = "sm", .starts_itself = true, .sett
     for (int i = 0; i < found; i++)
         if (me == 3 || i == me / 2 % found)
             CPU_SET(cpus[i], &own);
-    CHECK_EQUAL(sched_setaffinity(0, sizeof own, &own), 0);
+    bind_every_thread(&own);
     MPI_Init(NULL, NULL);
     snprintf(text, sizeof text, "package:%d core:1 pu:1", cpus[found - 1] + 1);
     setenv("HWLOC_SYNTHETIC", text, 1);
