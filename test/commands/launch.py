@@ -82,6 +82,7 @@ def test_slips_get_the_nearest_name(opaline):
     for words, status, advice in [("--timout 1 ./simulate", 1, "--timeout"), ("--bind-to cor ./simulate", 1, "core"),
                                   ("./simulat", 127, "./simulate"), ("--mca btl self,smm ./simulate", 1, "sm")]:
         opaline.run("mpirun", words).expect(status, f"did you mean {advice}?")
+    opaline.run("mpirun --profile -n 2 ./simulate").expect(1, "--profile must be followed by DIRECTORY, not by")
     opaline.run("mpirun -n zero ./simulate").expect(1, '"zero" is not a number of ranks')
     opaline.run("mpirun --mca pml_ob1_eager_limit lots ./simulate").expect(1, "pml_ob1_eager_limit", '"lots"')
     assert not (opaline.directory / "started").exists()

@@ -41,11 +41,24 @@ static bool is_among(const char *names, const char *name)
     return false;
 }
 
-static const option_t *find_option(const char *name, const char *as_typed)
+static const option_t *option_named(const char *name)
 {
     for (const option_t *option = mpirun_option_table; option->names; option++)
         if (is_among(option->names, name))
             return option;
+    return NULL;
+}
+
+static bool is_option(const char *word)
+{
+    return word[0] == '-' && option_named(word + 1 + (word[1] == '-'));
+}
+
+static const option_t *find_option(const char *name, const char *as_typed)
+{
+    const option_t *found = option_named(name);
+    if (found)
+        return found;
     opal_suggestion_t suggestion = {.typed = name};
     opal_strings_t names = {0};
     for (const option_t *option = mpirun_option_table; option->help; option++)
@@ -103,6 +116,8 @@ static int parse_option(char ***words, orte_job_t *job, bool name_it)
             break;
         if (!(values[i] = *(*words)++))
             return opal_fail("%.100s must be followed by %s", word, option->values);
+        if (i == 0 && name_it && is_option(values[0]))
+            return opal_fail("%.100s must be followed by %s, not by the option %s", word, option->values, values[0]);
     }
     int rc = apply(option, job, values);
     return rc == OPAL_SUCCESS || !name_it ? rc : opal_fail("%.100s: %s", word, opal_last_error());
