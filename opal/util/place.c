@@ -32,15 +32,18 @@ static opal_map_t places;
 #if OPAL_HAVE_LIBDW
 #include <elfutils/libdwfl.h>
 
-#define LIBDW_FUNCTIONS(X)                                                                                             \
+#define DWFL_FUNCTIONS(X)                                                                                              \
     X(begin)                                                                                                           \
     X(report_begin)                                                                                                    \
     X(report_end)                                                                                                      \
-    X(linux_proc_report) X(linux_proc_find_elf) X(addrmodule) X(module_addrname) X(module_getsrc) X(lineinfo)
-#define MEMBER(name) __typeof__(dwfl_##name) *name;
+    X(linux_proc_report) X(linux_proc_find_elf) X(addrmodule) X(module_addrname) X(module_addrdie) X(module_nextcu)
+#define DWARF_FUNCTIONS(X) X(haspc) X(getsrc_die) X(linesrc) X(lineno)
+#define DWFL_MEMBER(name) __typeof__(dwfl_##name) *name;
+#define DWARF_MEMBER(name) __typeof__(dwarf_##name) *name;
 
 static struct {
-    LIBDW_FUNCTIONS(MEMBER)
+    DWFL_FUNCTIONS(DWFL_MEMBER)
+    DWARF_FUNCTIONS(DWARF_MEMBER)
     Dwfl *session;
 } dw;
 
@@ -57,8 +60,10 @@ static bool load_libdw(void)
     void *library = tried ? NULL : dlopen("libdw.so.1", RTLD_LAZY);
     tried = true;
     if (library) {
-#define LOAD(name) dw.name = (__typeof__(dw.name))dlsym(library, "dwfl_" #name);
-        LIBDW_FUNCTIONS(LOAD)
+#define LOAD_DWFL(name) dw.name = (__typeof__(dw.name))dlsym(library, "dwfl_" #name);
+#define LOAD_DWARF(name) dw.name = (__typeof__(dw.name))dlsym(library, "dwarf_" #name);
+        DWFL_FUNCTIONS(LOAD_DWFL)
+        DWARF_FUNCTIONS(LOAD_DWARF)
         callbacks.find_elf = dw.linux_proc_find_elf;
         callbacks.find_debuginfo = (__typeof__(callbacks.find_debuginfo))(void (*)(void))find_no_separate_file;
         dw.session = dw.begin(&callbacks);
@@ -85,12 +90,26 @@ static const char *function_at(const char *address)
     return name ? opal_format("%.*s", (int)strcspn(name, ".@"), name) : NULL;
 }
 
+/* Clang writes no index of addresses, so its units must be searched. */
+static Dwarf_Die *unit_at(Dwfl_Module *module, uintptr_t address, Dwarf_Addr *bias)
+{
+    Dwarf_Die *unit = dw.module_addrdie(module, address, bias);
+    if (unit && dw.haspc(unit, address - *bias) > 0)
+        return unit;
+    for (unit = NULL; (unit = dw.module_nextcu(module, unit, bias));)
+        if (dw.haspc(unit, address - *bias) > 0)
+            break;
+    return unit;
+}
+
 static char *source_line_at(const char *address)
 {
     Dwfl_Module *module = module_of(address);
-    Dwfl_Line *line = module ? dw.module_getsrc(module, (uintptr_t)address) : NULL;
+    Dwarf_Addr bias = 0;
+    Dwarf_Die *unit = module ? unit_at(module, (uintptr_t)address, &bias) : NULL;
+    Dwarf_Line *line = unit ? dw.getsrc_die(unit, (uintptr_t)address - bias) : NULL;
     int number = 0;
-    const char *file = line ? dw.lineinfo(line, NULL, &number, NULL, NULL, NULL) : NULL;
+    const char *file = line && dw.lineno(line, &number) == 0 && number ? dw.linesrc(line, NULL, NULL) : NULL;
     return file ? opal_format("%s:%d", strrchr(file, '/') ? strrchr(file, '/') + 1 : file, number) : NULL;
 }
 #else

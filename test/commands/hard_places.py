@@ -62,7 +62,10 @@ def test_bare_containers(opaline):
     need("ip")
     unsanitized(opaline)
     job = job_of(opaline)
-    works(opaline, job, inside="unshare --net")
+    if opaline.linux_calls:
+        works(opaline, job, inside="unshare --net")
+    else:
+        opaline.run("unshare --net bash -ec", [job]).expect(1, "ip link set lo up")
     works(opaline, f"hostname nowhere.invalid; ip link set lo up; {job}", inside="unshare --net --uts")
     works(opaline, f"exec {job}", inside="unshare --pid --fork --mount-proc")
     works(opaline, f"mount -t tmpfs none /sys; mount -t tmpfs none /proc; {job}", inside="unshare --mount")

@@ -102,7 +102,7 @@ def test_links_to_hosts_may_pass_descriptor_1024(opaline):
 
 def test_a_rank_inherits_the_user_s_descriptors_alone(opaline):
     kernel = [int(part) for part in re.findall(r"\d+", os.uname().release)[:2]]
-    if kernel < [5, 11] or "option:linux-calls:yes" not in opaline.run("ompi_info --parsable --config").lines:
+    if kernel < [5, 11] or not opaline.linux_calls:
         raise Skip("it needs close_range")
     ring = opaline.compile("examples/ring.c")
     opaline.write("given", "mine\n")

@@ -2,7 +2,7 @@
 import re
 
 from hosts import alone, on_hosts, under_slurm
-from support import ROOT
+from support import ROOT, Skip
 
 TCP = "mpirun --mca btl self,tcp"
 FIRST_PORT = 20000
@@ -88,6 +88,8 @@ def test_no_working_address_is_an_error(opaline):
 
 def test_a_host_that_is_cut_off_ends_the_job(opaline):
     """The ranks have a link of their own, so that the launcher notices nothing."""
+    if not opaline.linux_calls:
+        raise Skip("it needs TCP_INFO")
     cut = opaline.write("cut", '#!/bin/sh\n[ "$1" = 0 ] || ip address flush dev fast\n', 0o755)
     script = f"""ip -n a link add fast type veth peer name fast netns b
         ip -n a address add 203.0.113.1/24 dev fast; ip -n a link set fast up

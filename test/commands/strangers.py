@@ -20,7 +20,8 @@ def test_at_ranks(opaline):
         result = alone(opaline, f"mpirun -n 2 --mca btl self,{btl} --mca shmem_open_through_proc false",
                        program, [visit])
         [(tcp, local)], rest = called(result.expect(0))
-        assert (tcp, rest, result.err) == (listeners, "2 ranks are right\n", "") and local >= 2
+        assert (tcp, rest, result.err) == (listeners, "2 ranks are right\n", "")
+        assert local >= 2 or not opaline.linux_calls
 
 
 def test_at_the_launcher_before_the_ranks_connect(opaline):

@@ -47,12 +47,17 @@ class Opaline:
         self.build_flags = self.info("option:build:cflags").split()
         self.sanitized = any(flag.startswith("-fsanitize") for flag in self.build_flags)
         self.shared = self.info("option:shared") == "yes"
+        self.linux_calls = self.info("option:linux-calls") == "yes"
         self.env = {name: value for name, value in os.environ.items() if not name.startswith(("OMPI_", "PMIX_"))}
         self.env.pop("LD_LIBRARY_PATH", None)
         self.env.update(PATH=f"{prefix}/bin:{os.environ['PATH']}", HOME=str(directory), LC_ALL="C",
                         UBSAN_OPTIONS="halt_on_error=1:print_stacktrace=1", ASAN_OPTIONS=ASAN_OPTIONS,
                         TSAN_OPTIONS="atexit_sleep_ms=0:allocator_may_return_null=1",
                         LSAN_OPTIONS=f"suppressions={ROOT}/test/harness/leaks.supp:print_suppressions=0")
+        if not self.shared:
+            self.env["OPALINE_PREFIX"] = str(prefix)
+        if not self.linux_calls:
+            self.env["TEST_NO_LINUX_CALLS"] = "1"
 
     def info(self, key):
         return next(line[len(key) + 1:] for line in description(self.prefix).splitlines() if line.startswith(key + ":"))

@@ -151,7 +151,8 @@ static void touch(void)
     MPI_Irecv(data, 2, MPI_INT, rank ^ 1, 0, WORLD, &request);
     MPI_Send(more, 2, MPI_INT, rank ^ 1, 0, WORLD);
     MPI_Barrier(WORLD);
-    more[0] = *(volatile int *)data; /* touch */
+    const int *volatile unseen = data; /* Clang does not check what it can see to be in bounds */
+    more[0] = *unseen;                 /* touch */
     MPI_Wait(&request, IGNORE);
 }
 

@@ -67,8 +67,9 @@ def test_variables(opaline):
         env = {"SHMEM_SYMMETRIC_SIZE": text, "SMA_SYMMETRIC_SIZE": "x", "SHMEM_INFO": ""}
         assert f"; now {size}\n" in opaline.run(program, env=env).expect(0).out
     assert opaline.run("oshrun -n 2", program, env={"SHMEM_VERSION": "1"}).expect(0).out.count("OpenSHMEM 1.6") == 1
-    for share, where in ("1", "in shared memory"), ("0", "in private memory"):
-        result = opaline.run("oshrun -n 2", program, env={"SHMEM_DEBUG": "1", "SHMEM_SHARE_GLOBALS": share})
+    for share in 1, 0:
+        where = "in shared memory" if share and opaline.linux_calls else "in private memory"
+        result = opaline.run("oshrun -n 2", program, env={"SHMEM_DEBUG": "1", "SHMEM_SHARE_GLOBALS": str(share)})
         assert result.expect(0, where).lines == [histogram(2)]
 
 

@@ -87,8 +87,9 @@ TEST(an_exhausted_heap_gives_null, .starts_itself = true, .btls = "sm")
 
 TEST(only_touched_memory_is_used, .starts_itself = true)
 {
-    start_with_heap("0.125t");
-    size_t length = (size_t)100 << 30;
+    bool in_file = getenv("TEST_NO_LINUX_CALLS"); /* whose file system must have room for it all */
+    start_with_heap(in_file ? "1.5g" : "0.125t");
+    size_t length = (size_t)(in_file ? 1 : 100) << 30;
     char *block = shmem_calloc(length, 1);
     CHECK(block);
     shmem_p(block + length - 1, 'x', NEXT_PE);
@@ -104,7 +105,8 @@ SHMEM_TEST(a_forked_child_has_its_own_globals, .btls = "sm")
 {
     static volatile int set = 1, untouched[5000];
     int go[2], status;
-    CHECK(shmem_ptr((void *)&set, NEXT_PE) && pipe(go) == 0);
+    CHECK(shmem_ptr((void *)&set, NEXT_PE) || getenv("TEST_NO_LINUX_CALLS"));
+    CHECK(pipe(go) == 0);
     set = 2;
     pid_t child = fork();
     if (child == 0) {

@@ -43,6 +43,13 @@ def test_each_mistake_is_found_across_hosts(opaline):
         expect_lines((opaline.directory / f"err{i}").read_text(), found)
 
 
+def test_lines_are_found_with_no_index_of_addresses(opaline):
+    """As in programs that Clang has compiled."""
+    program = mistakes.build(opaline)
+    opaline.run("objcopy --remove-section .debug_aranges", program).expect(0)
+    opaline.run("mpirun --check -n 2", program, "unfreed").expect(0, *mistakes.places("unfreed"))
+
+
 def test_a_correct_program_passes(opaline):
     run = functools.partial(opaline.run, "mpirun --check")
     program = mistakes.build(opaline)

@@ -6,6 +6,7 @@ from hosts import on_hosts
 from support import ROOT, Skip
 
 VALGRIND = "valgrind -q --error-exitcode=9 --leak-check=full"
+READABLE = "-gdwarf-4"  # Valgrind 3.19 cannot read Clang's DWARF 5
 REPORTS = {"touch": "Invalid read", "unset": "Uninitialised byte", "small": "Unaddressable byte",
            "fetched": "Invalid read", "written": "Uninitialised byte"}
 
@@ -24,23 +25,23 @@ def expect_reports(err):
 
 def test_valgrind_names_the_line(opaline):
     need_valgrind(opaline)
-    program = mistakes.build(opaline)
+    program = mistakes.build(opaline, READABLE)
     expect_reports(opaline.run("mpirun -n 1", program, *REPORTS, ": -n 1", VALGRIND, program, *REPORTS).expect(9).err)
 
 
 def test_valgrind_names_the_line_across_hosts(opaline):
     need_valgrind(opaline)
-    program = mistakes.build(opaline)
+    program = mistakes.build(opaline, READABLE)
     words = ["mpirun --host a,b -n 1", program, *REPORTS, ": -n 1", VALGRIND, program, *REPORTS]
     expect_reports(on_hosts(opaline, *words).expect(9).err)
 
 
 def test_correct_programs_are_silent_under_valgrind(opaline):
     need_valgrind(opaline)
-    result = opaline.run("mpirun -n 2", VALGRIND, mistakes.build(opaline), "gaps flushed helped").expect(0)
+    result = opaline.run("mpirun -n 2", VALGRIND, mistakes.build(opaline, READABLE), "gaps flushed helped").expect(0)
     assert (result.err, result.lines) == ("", ["40003 3"] * 2)
     for file, name in [("collectives", "between_two_groups"), ("messages", "persistent_requests_restart")]:
-        flags = f"-I{ROOT}/test/harness -pthread -lm"
+        flags = f"-I{ROOT}/test/harness -pthread -lm {READABLE}"
         program = opaline.compile(f"test/mpi/{file}.c", "test/harness/harness.c", flags=flags)
         assert opaline.run("mpirun -n 2", VALGRIND, program, name).expect(0).err == ""
 
