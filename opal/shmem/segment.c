@@ -121,18 +121,23 @@ static int ask_creator(const opal_ticket_t *ticket)
     return fd;
 }
 
-/* The cookie follows the segment's memory. It shows that the path led to this segment and no other file. */
+/* The cookie follows the segment's memory. A process id does not tell, since it may be of another namespace. */
+static bool is_segment(int fd, const opal_ticket_t *ticket)
+{
+    uint64_t cookie;
+    return pread(fd, &cookie, sizeof cookie, (off_t)ticket->size) == sizeof cookie && cookie == ticket->cookie;
+}
+
 static int open_through_proc(const opal_ticket_t *ticket)
 {
     char path[64];
     struct stat file;
-    uint64_t cookie;
     snprintf(path, sizeof path, "/proc/%d/fd/%d", ticket->pid, ticket->fd);
-    if (stat(path, &file) != 0 || !S_ISREG(file.st_mode) || (uint64_t)file.st_size != ticket->size + sizeof cookie)
+    if (stat(path, &file) != 0 || !S_ISREG(file.st_mode) ||
+        (uint64_t)file.st_size != ticket->size + sizeof ticket->cookie)
         return -1;
     int fd = open(path, O_RDWR | O_CLOEXEC);
-    if (fd >= 0 &&
-        (pread(fd, &cookie, sizeof cookie, (off_t)ticket->size) != sizeof cookie || cookie != ticket->cookie)) {
+    if (fd >= 0 && !is_segment(fd, ticket)) {
         close(fd);
         return -1;
     }
@@ -222,7 +227,7 @@ int opal_segment_create(size_t size, opal_ticket_t *ticket)
 
 void *opal_segment_map(const opal_ticket_t *ticket, size_t offset, size_t length)
 {
-    bool own = ticket->pid == getpid() && ticket->server == server.address;
+    bool own = ticket->pid == getpid() && is_segment(ticket->fd, ticket);
     int fd = own ? ticket->fd : through_proc || !OPAL_HAVE_ABSTRACT_SOCKETS ? open_through_proc(ticket) : -1;
     if (fd < 0 && (fd = ask_creator(ticket)) < 0) {
         opal_record_error("cannot open the shared memory of process %d: %s", ticket->pid, strerror(errno));

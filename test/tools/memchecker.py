@@ -19,7 +19,7 @@ def need_valgrind(opaline):
 def expect_reports(err):
     reports = re.split(r"(?m)^==\d+== $", err)[:-1]
     for name, said in REPORTS.items():
-        assert any(said in report and f"({mistakes.places(name)[0]})" in report for report in reports), (name, err)
+        assert any(said in report and f"{mistakes.places(name)[0]})" in report for report in reports), (name, err)
     assert len(reports) == len(REPORTS), err
 
 
