@@ -12,6 +12,8 @@ ROOT = Path(__file__).resolve().parents[2]
 GUARD_SECONDS = 180
 # Up to GCC 13, ASan misreads a library's thread-local block that happens to start 16 bytes into a page, and crashes.
 ASAN_OPTIONS = "allocator_may_return_null=1:intercept_tls_get_addr=0"
+# PMIx says this itself, on the rare occasion that a rank is killed just as it is being written to.
+PMIX_REMARK = re.compile(r"(?m)^\[\S+\] pmix_ptl_base: send_msg: write failed: .*\n")
 
 
 class Skip(Exception):
@@ -80,7 +82,7 @@ class Opaline:
         except subprocess.TimeoutExpired as late:
             os.killpg(process.pid, signal.SIGKILL)
             raise AssertionError(f"no end after {seconds} s: {process.args}\n{late.stdout}\n{late.stderr}") from None
-        return Result(process.returncode, out or "", err or "")
+        return Result(process.returncode, out or "", PMIX_REMARK.sub("", err or ""))
 
     def run(self, *command, stdin=None, env=None, seconds=GUARD_SECONDS):
         process = self.start(*command, env=env, stdin=subprocess.DEVNULL if stdin is None else subprocess.PIPE)
