@@ -32,18 +32,20 @@ static opal_map_t places;
 #if OPAL_HAVE_LIBDW
 #include <elfutils/libdwfl.h>
 
-#define DWFL_FUNCTIONS(X)                                                                                              \
-    X(begin)                                                                                                           \
-    X(report_begin)                                                                                                    \
-    X(report_end)                                                                                                      \
-    X(linux_proc_report) X(linux_proc_find_elf) X(addrmodule) X(module_addrname) X(module_addrdie) X(module_nextcu)
-#define DWARF_FUNCTIONS(X) X(haspc) X(getsrc_die) X(linesrc) X(lineno)
-#define DWFL_MEMBER(name) __typeof__(dwfl_##name) *name;
-#define DWARF_MEMBER(name) __typeof__(dwarf_##name) *name;
+#define LIBDW_FUNCTIONS(X)                                                                                             \
+    X(dwfl, begin)                                                                                                     \
+    X(dwfl, report_begin)                                                                                              \
+    X(dwfl, report_end)                                                                                                \
+    X(dwfl, linux_proc_report)                                                                                         \
+    X(dwfl, linux_proc_find_elf)                                                                                       \
+    X(dwfl, addrmodule)                                                                                                \
+    X(dwfl, module_addrname)                                                                                           \
+    X(dwfl, module_addrdie)                                                                                            \
+    X(dwfl, module_nextcu) X(dwarf, haspc) X(dwarf, getsrc_die) X(dwarf, linesrc) X(dwarf, lineno)
+#define MEMBER(family, name) __typeof__(family##_##name) *name;
 
 static struct {
-    DWFL_FUNCTIONS(DWFL_MEMBER)
-    DWARF_FUNCTIONS(DWARF_MEMBER)
+    LIBDW_FUNCTIONS(MEMBER)
     Dwfl *session;
 } dw;
 
@@ -60,10 +62,8 @@ static bool load_libdw(void)
     void *library = tried ? NULL : dlopen("libdw.so.1", RTLD_LAZY);
     tried = true;
     if (library) {
-#define LOAD_DWFL(name) dw.name = (__typeof__(dw.name))dlsym(library, "dwfl_" #name);
-#define LOAD_DWARF(name) dw.name = (__typeof__(dw.name))dlsym(library, "dwarf_" #name);
-        DWFL_FUNCTIONS(LOAD_DWFL)
-        DWARF_FUNCTIONS(LOAD_DWARF)
+#define LOAD(family, name) dw.name = (__typeof__(dw.name))dlsym(library, #family "_" #name);
+        LIBDW_FUNCTIONS(LOAD)
         callbacks.find_elf = dw.linux_proc_find_elf;
         callbacks.find_debuginfo = (__typeof__(callbacks.find_debuginfo))(void (*)(void))find_no_separate_file;
         dw.session = dw.begin(&callbacks);

@@ -82,7 +82,9 @@ class Opaline:
         except subprocess.TimeoutExpired as late:
             os.killpg(process.pid, signal.SIGKILL)
             raise AssertionError(f"no end after {seconds} s: {process.args}\n{late.stdout}\n{late.stderr}") from None
-        return Result(process.returncode, out or "", PMIX_REMARK.sub("", err or ""))
+        if err and "was killed by signal" in err:
+            err = PMIX_REMARK.sub("", err)
+        return Result(process.returncode, out or "", err or "")
 
     def run(self, *command, stdin=None, env=None, seconds=GUARD_SECONDS):
         process = self.start(*command, env=env, stdin=subprocess.DEVNULL if stdin is None else subprocess.PIPE)

@@ -19,7 +19,8 @@ def need_valgrind(opaline):
 def expect_reports(err):
     reports = re.split(r"(?m)^==\d+== $", err)[:-1]
     for name, said in REPORTS.items():
-        assert any(said in report and f"{mistakes.places(name)[0]})" in report for report in reports), (name, err)
+        place = rf"\((\S+/)?{re.escape(mistakes.places(name)[0])}\)"  # with Clang, the file has its directory
+        assert any(said in report and re.search(place, report) for report in reports), (name, err)
     assert len(reports) == len(REPORTS), err
 
 
