@@ -5,12 +5,8 @@
 #include "orte/diagnostics/checker.h"
 
 #include "opal/util/map.h"
+#include "orte/diagnostics/diagnostics.h"
 #include "orte/diagnostics/text.h"
-#include "orte/hnp/outcome.h"
-#include "orte/iof/writer.h"
-#include "orte/tree/tree.h"
-
-#include <unistd.h>
 
 enum {
     GATHER_MS = 400,
@@ -79,12 +75,12 @@ static void print_diagnostic(FILE *out, const diagnostic_t *diagnostic)
     int *seen = diagnostic->is_note ? &notes_seen : &mistakes_seen;
     (*seen)++;
     if (*seen == SHOWN_MAX + 1)
-        fprintf(out, "mpirun: further %s are not shown\n", diagnostic->is_note ? "notes" : "mistakes");
+        orte_diag_say(out, "further %s are not shown\n", diagnostic->is_note ? "notes" : "mistakes");
     if (*seen > SHOWN_MAX)
         return;
 
     /* The text of a fatal diagnostic names its ranks itself. */
-    fputs(diagnostic->is_note ? "mpirun: note: " : "mpirun: ", out);
+    orte_diag_say(out, "%s", diagnostic->is_note ? "note: " : "");
     if (!diagnostic->is_fatal) {
         if (hwloc_bitmap_iszero(diagnostic->ranks))
             fputs("a spawned rank", out);
@@ -98,24 +94,24 @@ static void print_diagnostic(FILE *out, const diagnostic_t *diagnostic)
 
 static void print_new_diagnostics(void)
 {
-    orte_iof_text_t text;
-    FILE *out = orte_iof_text_open(&text);
+    orte_diag_text_t text;
+    FILE *out = orte_diag_text_open(&text);
     for (; diagnostics.printed < diagnostics.count; diagnostics.printed++)
         print_diagnostic(out, diagnostics.items[diagnostics.printed]);
-    orte_iof_text_write(&text, STDERR_FILENO);
+    orte_diag_text_print(&text);
 }
 
 static void print_crash(void)
 {
-    orte_iof_text_t text;
-    FILE *out = orte_iof_text_open(&text);
+    orte_diag_text_t text;
+    FILE *out = orte_diag_text_open(&text);
     if (crash.rank == ORTE_DIAG_SPAWNED_RANK)
-        fputs("mpirun: a spawned rank crashed in:\n", out);
+        orte_diag_say(out, "a spawned rank crashed in:\n");
     else
-        fprintf(out, "mpirun: rank %d crashed in:\n", crash.rank);
+        orte_diag_say(out, "rank %d crashed in:\n", crash.rank);
     for (size_t i = 0; i < crash.lines.count; i++)
         fprintf(out, "%s\n", crash.lines.items[i]);
-    orte_iof_text_write(&text, STDERR_FILENO);
+    orte_diag_text_print(&text);
 }
 
 int orte_diag_checker_finish(void)
@@ -126,12 +122,12 @@ int orte_diag_checker_finish(void)
     return diagnostics.mistake_count;
 }
 
-static void on_gathered(void *unused OPAL_UNUSED)
+static void on_gathered(evutil_socket_t fd OPAL_UNUSED, short what OPAL_UNUSED, void *unused OPAL_UNUSED)
 {
     diagnostics.timer_is_set = false;
     print_new_diagnostics();
     if (diagnostics.has_fatal)
-        orte_hnp_abort(EXIT_FAILURE, "--check ended the job, which cannot go on after that");
+        orte_diag_launcher->abort("--check ended the job, which cannot go on after that");
 }
 
 static diagnostic_t *find_or_add_diagnostic(const char *severity, const char *text)
@@ -166,8 +162,9 @@ static void take_diagnostic(int rank, const char *severity, const char *text)
         hwloc_bitmap_set(diagnostic->ranks, (unsigned)rank);
     diagnostics.has_fatal = diagnostic->is_fatal;
 
+    struct timeval delay = {.tv_usec = GATHER_MS * 1000};
     if (!diagnostics.timer_is_set)
-        orte_later(GATHER_MS, on_gathered, NULL);
+        event_base_once(orte_diag_launcher->loop, -1, EV_TIMEOUT, on_gathered, NULL, &delay);
     diagnostics.timer_is_set = true;
 }
 

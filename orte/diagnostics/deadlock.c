@@ -12,6 +12,8 @@
  */
 #include "orte/diagnostics/answers.h"
 
+#include "orte/diagnostics/text.h"
+
 enum {
     STUCK_AGE = 2, /* Three queries, about a second apart, have found the wait with no message in between. */
     CYCLE_SHOWN_MAX = 12,
@@ -113,7 +115,7 @@ static int find_rank_in_cycle(const graph_t *graph)
 static void print_cycle(FILE *out, const graph_t *graph)
 {
     int start = find_rank_in_cycle(graph);
-    fprintf(out, "mpirun: deadlock: rank %d", start);
+    orte_diag_say(out, "deadlock: rank %d", start);
 
     int rank = next_in_cycle(graph, start);
     for (int shown = 1; rank != start && shown < CYCLE_SHOWN_MAX; shown++) {

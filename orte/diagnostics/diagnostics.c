@@ -1,17 +1,14 @@
 /* Hands each line of a rank's report to the file that analyses it. */
 #include "orte/diagnostics/diagnostics.h"
 
+#include "opal/util/report.h"
 #include "orte/diagnostics/checker.h"
 #include "orte/diagnostics/hang.h"
 #include "orte/diagnostics/profile.h"
 #include "orte/diagnostics/text.h"
-#include "orte/hnp/hooks.h"
-#include "orte/hnp/outcome.h"
-#include "orte/tree/tree.h"
 
 orte_diag_config_t orte_diag_config;
-
-static const orte_job_t *first_job;
+const orte_diag_launcher_t *orte_diag_launcher;
 
 static void take_line(int rank, char *line)
 {
@@ -23,18 +20,11 @@ static void take_line(int rank, char *line)
     else if (opal_word_index("answer,wait,item", type) >= 0)
         orte_diag_hang_take(rank, type, line);
     else if (orte_diag_config.profile_directory)
-        orte_diag_profile_take(first_job, rank, type, line);
+        orte_diag_profile_take(rank, type, line);
 }
 
-static void on_report(orte_message_t *message)
+void orte_diag_take_report(int rank, const char *bytes, size_t length)
 {
-    int job = orte_get_int(message);
-    int rank = orte_get_int(message);
-    size_t length;
-    const char *bytes = orte_get_bytes(message, &length);
-    if (job != first_job->id || rank >= first_job->size)
-        rank = ORTE_DIAG_SPAWNED_RANK;
-
     char *text = opal_alloc(length + 1, 1);
     memcpy(text, bytes, length);
     char *state;
@@ -43,21 +33,21 @@ static void on_report(orte_message_t *message)
     free(text);
 }
 
-static void finish(void)
+void orte_diag_finish(void)
 {
     int mistakes = orte_diag_checker_finish();
     if (orte_diag_config.profile_directory &&
-        orte_diag_profile_finish(first_job, orte_diag_config.profile_directory) != OPAL_SUCCESS)
-        orte_hnp_fail(EXIT_FAILURE, "%s", opal_last_error());
-    if (mistakes)
-        orte_hnp_fail(EXIT_FAILURE, "--check found %d mistake%s", mistakes, mistakes == 1 ? "" : "s");
+        orte_diag_profile_finish(orte_diag_config.profile_directory) != OPAL_SUCCESS)
+        orte_diag_launcher->fail(opal_last_error());
+    if (mistakes) {
+        char *reason = opal_format("--check found %d mistake%s", mistakes, mistakes == 1 ? "" : "s");
+        orte_diag_launcher->fail(reason);
+        free(reason);
+    }
 }
 
-void orte_diag_start(const orte_job_t *job)
+void orte_diag_start(const orte_diag_launcher_t *launcher)
 {
-    static const orte_hnp_diagnostics_hooks_t hooks = {.report_hang = orte_diag_hang_report, .finish = finish};
-    orte_hnp_diagnostics = &hooks;
-    first_job = job;
-    orte_tree_on(ORTE_RANK_REPORT, on_report);
-    orte_diag_hang_start(job, orte_diag_config.check);
+    orte_diag_launcher = launcher;
+    orte_diag_hang_start(orte_diag_config.check);
 }

@@ -5,17 +5,11 @@
 #include "orte/diagnostics/hang.h"
 
 #include "orte/diagnostics/answers.h"
+#include "orte/diagnostics/launcher.h"
 #include "orte/diagnostics/text.h"
-#include "orte/hnp/jobs.h"
-#include "orte/hnp/outcome.h"
-#include "orte/iof/writer.h"
-#include "orte/tree/tree.h"
-
-#include <unistd.h>
 
 enum { DEADLINE_MS = 3 * ORTE_ANSWER_MS };
 
-static const orte_job_t *first_job;
 static bool finds_deadlocks;
 static orte_diag_answers_t answers; /* It is allocated for the first query that a rank can answer. */
 
@@ -52,29 +46,28 @@ static void start_query(void)
     for (int rank = 0; rank < answers.size; rank++)
         clear_answer(&answers.ranks[rank]);
 
-    const orte_hnp_job_t *run = orte_hnp_job(first_job->id);
-    if (!run || !run->init_count) {
+    if (!orte_diag_launcher->query(query.number)) {
         set_deadline(query.is_for_report ? 0 : DEADLINE_MS);
         return;
     }
 
     if (!answers.ranks) {
-        answers.size = first_job->size;
+        answers.size = orte_diag_launcher->size();
         answers.ranks = opal_alloc((size_t)answers.size, sizeof *answers.ranks);
     }
     set_deadline(DEADLINE_MS);
-    ORTE_SEND_NUMBERS(ORTE_HANG_QUERY, ORTE_EVERY_NODE, first_job->id, (int)query.number);
 }
 
 /* Prints what the user has asked for or must know. Returns whether there is a deadlock. */
 static bool analyse_answers(void)
 {
-    orte_iof_text_t text;
-    FILE *out = orte_iof_text_open(&text);
-    bool is_deadlock = finds_deadlocks && !orte_hnp_is_terminating() && orte_diag_print_deadlock(out, &answers);
+    orte_diag_text_t text;
+    FILE *out = orte_diag_text_open(&text);
+    bool is_deadlock =
+        finds_deadlocks && !orte_diag_launcher->is_terminating() && orte_diag_print_deadlock(out, &answers);
     if (is_deadlock || query.is_for_report)
         orte_diag_print_answers(out, &answers);
-    orte_iof_text_write(&text, STDERR_FILENO);
+    orte_diag_text_print(&text);
     return is_deadlock;
 }
 
@@ -88,16 +81,15 @@ static void on_deadline(evutil_socket_t fd OPAL_UNUSED, short what OPAL_UNUSED, 
     if (then)
         then();
     else if (is_deadlock)
-        orte_hnp_abort(EXIT_FAILURE, "--check ended the job, which is deadlocked");
+        orte_diag_launcher->abort("--check ended the job, which is deadlocked");
     else if (finds_deadlocks)
         start_query();
 }
 
-void orte_diag_hang_start(const orte_job_t *job, bool find_deadlocks)
+void orte_diag_hang_start(bool find_deadlocks)
 {
-    first_job = job;
     finds_deadlocks = find_deadlocks;
-    query.deadline = evtimer_new(orte_tree.loop, on_deadline, NULL);
+    query.deadline = evtimer_new(orte_diag_launcher->loop, on_deadline, NULL);
     if (find_deadlocks)
         start_query();
 }

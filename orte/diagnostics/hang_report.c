@@ -149,7 +149,7 @@ static void print_silent_ranks(FILE *out, const orte_diag_answers_t *answers)
 
 void orte_diag_print_answers(FILE *out, const orte_diag_answers_t *answers)
 {
-    fputs("mpirun: what the ranks are doing:\n", out);
+    orte_diag_say(out, "what the ranks are doing:\n");
     print_silent_ranks(out, answers);
     print_groups(out, answers, true);
     print_groups(out, answers, false);

@@ -6,23 +6,22 @@
 
 #include "opal/util/map.h"
 #include "opal/util/report.h"
+#include "orte/diagnostics/launcher.h"
 #include "orte/diagnostics/text.h"
-#include "orte/iof/writer.h"
 
 #include <inttypes.h>
-#include <unistd.h>
 
 static orte_profile_t profile;
 static opal_strings_t *lines; /* by rank; the sites point into them */
 static opal_map_t sites_by_hash;
 static size_t pair_capacity;
 
-void orte_diag_profile_take(const orte_job_t *job, int rank, const char *type, char *line)
+void orte_diag_profile_take(int rank, const char *type, char *line)
 {
     if (!profile.ranks) {
-        profile.size = job->size;
-        profile.ranks = opal_alloc((size_t)job->size, sizeof *profile.ranks);
-        lines = opal_alloc((size_t)job->size, sizeof *lines);
+        profile.size = orte_diag_launcher->size();
+        profile.ranks = opal_alloc((size_t)profile.size, sizeof *profile.ranks);
+        lines = opal_alloc((size_t)profile.size, sizeof *lines);
     }
     if (strcmp(type, "profile") != 0) {
         opal_strings_take(&lines[rank], opal_format("%s\t%s", type, line ? line : ""));
@@ -135,8 +134,8 @@ static void print_times(FILE *out)
             reported++;
     }
 
-    fprintf(out, "mpirun: profile of %d of %d ranks: %.3f s, %.1f%% of it in MPI\n", reported, profile.size,
-            orte_profile_seconds(longest), 100.0 * (double)mpi_time / (double)wall_time);
+    orte_diag_say(out, "profile of %d of %d ranks: %.3f s, %.1f%% of it in MPI\n", reported, profile.size,
+                  orte_profile_seconds(longest), 100.0 * (double)mpi_time / (double)wall_time);
     if (profile.site_count) {
         const orte_profile_site_t *site = profile.sites[0];
         fprintf(out, "  most time:    %s at %s (%.1f%% of the run)\n", site->call, site->location,
@@ -171,21 +170,21 @@ static void print_most_awaited(FILE *out)
 
 static void print_summary(const char *directory)
 {
-    orte_iof_text_t text;
-    FILE *out = orte_iof_text_open(&text);
+    orte_diag_text_t text;
+    FILE *out = orte_diag_text_open(&text);
     print_times(out);
     print_traffic(out);
     print_most_awaited(out);
     fprintf(out, "  report:       %s/report.html\n", directory);
-    orte_iof_text_write(&text, STDERR_FILENO);
+    orte_diag_text_print(&text);
 }
 
-int orte_diag_profile_finish(const orte_job_t *job, const char *directory)
+int orte_diag_profile_finish(const char *directory)
 {
     if (!profile.ranks)
         return opal_fail("no rank got as far as MPI_Finalize, so there is no profile");
 
-    profile.program = job->apps[0].argv.items[0];
+    profile.program = orte_diag_launcher->command->items[0];
     for (int rank = 0; rank < profile.size; rank++)
         for (size_t i = 0; i < lines[rank].count; i++)
             add_line(rank, lines[rank].items[i]);

@@ -2,13 +2,13 @@
 #ifndef ORTE_DIAGNOSTICS_PROFILE_H
 #define ORTE_DIAGNOSTICS_PROFILE_H
 
-#include "orte/job/job.h"
+#include "opal/util/base.h"
 
 /* Takes the rest of a line whose type is profile, site, peer or size. */
-void orte_diag_profile_take(const orte_job_t *job, int rank, const char *type, char *line);
+void orte_diag_profile_take(int rank, const char *type, char *line);
 
 /* Merges the reports, writes the files, and prints a summary. Call it once. */
-int orte_diag_profile_finish(const orte_job_t *job, const char *directory);
+int orte_diag_profile_finish(const char *directory);
 
 /* Below, all times are in nanoseconds. docs/finding-bugs.md explains the figures. */
 typedef struct {

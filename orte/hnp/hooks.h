@@ -1,4 +1,4 @@
-/* How the HNP calls the folders above it, orte/ft and orte/diagnostics. All hooks run on the event loop. */
+/* How the HNP calls orte/ft and the diagnostics, which it does not know. All hooks run on the event loop. */
 #ifndef ORTE_HNP_HOOKS_H
 #define ORTE_HNP_HOOKS_H
 

@@ -1,7 +1,6 @@
 /* mpirun: reads the command line, finds the hosts, and hands the job to the HNP (orte/hnp/hnp.h). */
 #include "opal/util/report.h"
 #include "orte/daemon/daemon.h"
-#include "orte/diagnostics/diagnostics.h"
 #include "orte/ft/arbiter.h"
 #include "orte/hnp/hnp.h"
 #include "orte/hnp/signals.h"
@@ -9,6 +8,7 @@
 #include "orte/mca/plm/plm.h"
 #include "orte/mca/rmaps/rmaps.h"
 #include "orte/tools/mpirun/command_line.h"
+#include "orte/tools/mpirun/diagnostics.h"
 #include "orte/tools/mpirun/environment.h"
 
 #include <errno.h>
@@ -85,7 +85,7 @@ int main(int argc, char **argv)
 
     orte_arbiter_start(job);
     orte_hnp_start(job);
-    orte_diag_start(job);
+    mpirun_start_diagnostics(job);
     int status = orte_hnp_run();
 
     /* Exit handlers must not run, because PMIx's threads are still running. Its server has no file to remove. */
