@@ -99,43 +99,55 @@ static const char *without_profiling_prefix(const char *symbol)
     return *symbol == 'P' || *symbol == 'p' ? symbol + 1 : symbol;
 }
 
-/* Returns NULL if the caller is not among the frames. `call` gets the innermost function of the API, or NULL. */
-static ompi_source_location_t *find_caller(void *const *frames, int count, const char **call)
+/* Returns how many of the program's frames it has found. `call` gets the innermost function of the API, or NULL. */
+static int find_callers(void *const *frames, int count, ompi_source_location_t **callers, int most, const char **call)
 {
-    ompi_source_location_t *caller = NULL;
+    int found = 0;
     *call = NULL;
 
     pthread_mutex_lock(&mutex);
-    for (int i = 0; i < count && !caller; i++) {
+    for (int i = 0; i < count && found < most; i++) {
         ompi_source_location_t *location = location_of_call(frames[i]);
         if (location->is_in_api && !*call)
             *call = without_profiling_prefix(location->symbol);
 
         /* In a static link, all frames inside the API's function are ours, although they are in the program's file. */
         bool is_ours = location->is_in_api || location->is_in_library || (!*call && !OPAL_HAVE_SHARED_LIBRARIES);
-        if (!is_ours)
-            caller = location;
+        if (!is_ours) {
+            callers[found] = location;
+            found++;
+        }
     }
     pthread_mutex_unlock(&mutex);
-    return caller;
+    return found;
 }
 
-ompi_source_location_t *ompi_source_location_of_caller(const char **call)
+int ompi_source_locations_of_callers(ompi_source_location_t **callers, int most, const char **call)
 {
-    static ompi_source_location_t unknown = {.text = "an unknown place"};
+    static ompi_source_location_t unknown = {.text = "an unknown place", .function = "?"};
     void *frames[FRAMES_MAX];
     const char *name;
 
-    int count = backtrace(frames, FEW_FRAMES);
-    ompi_source_location_t *location = find_caller(frames, count, &name);
-    if (!location) {
+    int few = OPAL_MIN(FEW_FRAMES + most - 1, FRAMES_MAX);
+    int count = backtrace(frames, few);
+    int found = find_callers(frames, count, callers, most, &name);
+    if (found < most && count == few) {
         count = backtrace(frames, FRAMES_MAX);
-        location = find_caller(frames, count, &name);
+        found = find_callers(frames, count, callers, most, &name);
     }
 
     if (call)
         *call = name ? name : "an MPI call";
-    return location ? location : &unknown;
+    if (!found)
+        callers[0] = &unknown;
+    return OPAL_MAX(found, 1);
+}
+
+ompi_source_location_t *ompi_source_location_of_caller(const char **call)
+{
+    ompi_source_location_t *caller;
+    ompi_source_locations_of_callers(&caller, 1, call);
+    return caller;
 }
 
 /* A program that has C++ names has also loaded the function that decodes them. */
@@ -173,6 +185,12 @@ const char *ompi_source_location_text(ompi_source_location_t *location)
     const char *text = location->text;
     pthread_mutex_unlock(&mutex);
     return text;
+}
+
+const char *ompi_source_location_function(ompi_source_location_t *location)
+{
+    ompi_source_location_text(location);
+    return location->function;
 }
 
 char *ompi_crash_backtrace(void)
