@@ -29,6 +29,9 @@ CALL_KINDS = {
 BUFFER_USES = {"in": "OMPI_READ", "out": "OMPI_WRITTEN", "inout": "OMPI_READ | OMPI_WRITTEN"}
 # The outputs by which a completion call says which requests it reports on, and their fields in ompi_call_t.
 COMPLETION_FIELDS = {"flag": "flag", "indx": "index", "outcount": "outcount", "array_of_indices": "indices"}
+# The arguments of a topology's constructor that ompi_topology_arguments_t holds.
+TOPOLOGY_FIELDS = ("ndims", "nnodes", "indegree", "outdegree", "reorder", "dims", "periods", "remain_dims", "indx",
+                   "edges", "sources", "destinations")
 
 
 class Wrapper:
@@ -115,11 +118,21 @@ class Wrapper:
         yield f".request_count = {requests.length if requests.is_array else 1}"
         yield from (f".{field} = {name}" for name, field in COMPLETION_FIELDS.items() if name in self.names)
 
+    def topology_field(self) -> str:
+        fields = [f".{name} = {name}" for name in TOPOLOGY_FIELDS if name in self.names]
+        if "indegree" in self.names:
+            fields.append(".is_adjacent = true")
+        return f".topology = &(ompi_topology_arguments_t){{{', '.join(fields)}}}"
+
     def fields(self) -> Iterator[str]:
         function = self.function
         yield f'.name = "{function.title}", .kind = {CALL_KINDS[function.role]}'
         if function.is_persistent:
             yield ".persistent = true"
+        if "ready" in function.attributes:
+            yield ".is_ready_send = true"
+        if function.chapter == "topology" and function.role == "constructor":
+            yield self.topology_field()
         if function.form:
             yield from self.collective_fields()
         yield from self.object_fields()

@@ -11,7 +11,7 @@ from kinds import BUFFERS, HANDLES, NUMBERS, OBJECTS, TOOL_TYPES, VERBATIM
 # [out|inout] KIND[?] [NAME][[LENGTH]] [@CONDITION...]
 PARAMETER = re.compile(r"(?:(out|inout) )?(\w+)(\?)?(?: (\w+))?(?:\[(\w*)\])?((?: @\w+)*)")
 ATTRIBUTES = {"call", "with", "collective", "returns", "quiet", "unsupported", "variadic", "deprecated",
-              "early", "role", "persistent", "frees"}
+              "early", "role", "persistent", "frees", "ready"}
 ROLES = {"neighbors", "constructor", "access", "synchronize", "expose", "start", "complete", "end"}
 COMMUNICATING_CHAPTERS = ("message", "collective", "window", "file", "dynamic", "partitioned")
 

@@ -146,6 +146,9 @@ static OPAL_ALWAYS_INLINE opal_buffer_t ompi_data_buffer(ompi_data_t data)
 /* Copies as many packed bytes as the smaller of the two has. */
 OPAL_API void ompi_data_copy(ompi_data_t to, ompi_data_t from);
 
+/* The checker sets this, to see what MPI_Pack and its kin are about to copy. */
+extern void (*ompi_pack_observer)(ompi_data_t to, ompi_data_t from);
+
 OPAL_API void ompi_datatype_destroy(ompi_datatype_t *type);
 
 static inline void ompi_datatype_release(ompi_datatype_t *type)

@@ -6,6 +6,8 @@
 /* external32 is converted through a scratch buffer of about this size. */
 enum { SCRATCH_BYTES = 64 << 10 };
 
+void (*ompi_pack_observer)(ompi_data_t to, ompi_data_t from);
+
 void ompi_data_copy(ompi_data_t to, ompi_data_t from)
 {
     opal_buffer_t target = ompi_data_buffer(to);
@@ -42,13 +44,20 @@ static int advance(const void *packed, int64_t size, int64_t *position, int64_t 
     return MPI_SUCCESS;
 }
 
+static inline int observe_and_copy(ompi_data_t to, ompi_data_t from)
+{
+    if (OPAL_UNLIKELY(ompi_pack_observer))
+        ompi_pack_observer(to, from);
+    return ompi_program_copy(to, from);
+}
+
 int ompi_pack(const void *inbuf, int64_t incount, ompi_datatype_t *datatype, void *outbuf, int64_t outsize,
               int64_t *position, ompi_comm_t *comm OPAL_UNUSED)
 {
     char *start;
     ompi_data_t data = {(void *)inbuf, incount, datatype};
     int rc = advance(outbuf, outsize, position, incount, datatype->map.size, &start);
-    return rc ? rc : ompi_program_copy(ompi_bytes(start, ompi_data_size(data)), data);
+    return rc ? rc : observe_and_copy(ompi_bytes(start, ompi_data_size(data)), data);
 }
 
 int ompi_unpack(const void *inbuf, int64_t insize, int64_t *position, void *outbuf, int64_t outcount,
@@ -57,7 +66,7 @@ int ompi_unpack(const void *inbuf, int64_t insize, int64_t *position, void *outb
     char *start;
     ompi_data_t data = {outbuf, outcount, datatype};
     int rc = advance(inbuf, insize, position, outcount, datatype->map.size, &start);
-    return rc ? rc : ompi_program_copy(data, ompi_bytes(start, ompi_data_size(data)));
+    return rc ? rc : observe_and_copy(data, ompi_bytes(start, ompi_data_size(data)));
 }
 
 int ompi_pack_size(int64_t incount, ompi_datatype_t *datatype, ompi_comm_t *comm OPAL_UNUSED, int64_t *size)
@@ -119,6 +128,9 @@ static int transcode(const char *datarep, ompi_data_t data, const void *external
         return rc;
 
     ompi_data_t bytes = ompi_bytes(start, (size_t)(data.count * data.type->external_size));
+    if (ompi_pack_observer)
+        ompi_pack_observer(encode ? bytes : data, encode ? data : bytes);
+
     ompi_on_host_t on_host;
     rc = ompi_bring_to_host(bytes, &on_host);
     if (rc == MPI_SUCCESS)

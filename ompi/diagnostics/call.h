@@ -46,6 +46,13 @@ typedef struct {
     int peer;              /* the rank with which the data is exchanged; MPI_ANY_SOURCE if there is no single one */
 } ompi_buffer_argument_t;
 
+/* The arguments of a topology's constructor, by their names in the API. Those that it does not have are zero. */
+typedef struct {
+    int ndims, nnodes, indegree, outdegree, reorder;
+    const int *dims, *periods, *remain_dims, *indx, *edges, *sources, *destinations;
+    bool is_adjacent; /* It is MPI_Dist_graph_create_adjacent. */
+} ompi_topology_arguments_t;
+
 typedef struct ompi_call {
     /* The wrapper fills in those of these that the call has. */
     const char *name;
@@ -56,6 +63,8 @@ typedef struct ompi_call {
     ompi_op_t *op;
     int root;
     bool has_displacements; /* It is the v or w form of a collective. */
+    bool is_ready_send;
+    const ompi_topology_arguments_t *topology;
     int buffer_count;
     ompi_buffer_argument_t buffers[OMPI_CALL_BUFFERS_MAX];
     ompi_request_t **new_request;
@@ -74,6 +83,7 @@ typedef struct ompi_call {
     ompi_source_location_t *location;
     struct ompi_operation *operation;           /* the one that this call creates */
     struct ompi_operation **request_operations; /* one for each of `requests`; any may be NULL */
+    opal_link_t link;                           /* in a list of check_threads.c */
     uint32_t freed_handle;
     MPI_Status *supplied_statuses;
 
@@ -88,6 +98,13 @@ typedef struct ompi_call {
         bool to_be_read;
     } invalid;
 } ompi_call_t;
+
+/* Whether all members of `comm` must make the call. */
+static inline bool ompi_call_is_collective(const ompi_call_t *call)
+{
+    return call->kind == OMPI_CALL_COLLECTIVE || call->kind == OMPI_CALL_NEIGHBOURS ||
+           call->kind == OMPI_CALL_CONSTRUCTOR || (call->kind == OMPI_CALL_EXPOSE && call->comm);
+}
 
 void ompi_call_enter(ompi_call_t *call);
 

@@ -1,9 +1,12 @@
 /*
- * Checks the buffers of pending operations.
+ * Finds buffers that the program changes while their operation is pending, by comparing checksums.
  *
- * - A send buffer's checksum is taken when a nonblocking operation begins, and again when the program completes it.
- * - The contiguous blocks of all pending receive buffers are kept in a search tree, in which each new receive looks for
- *   its own. One-sided operations are left out, since a program may fetch into one variable many times and ignore it.
+ * A send buffer must stay as it is from the operation's beginning until the program completes it. A receive buffer must
+ * do so too, except while the library stores the data. So a nonblocking receive has three stages:
+ *
+ *   posted     until a message matches it. A collective has no such stage.
+ *   arriving   until the request is complete. That is looked for at the end of each call, and nothing is compared.
+ *   arrived    until the program completes it.
  */
 #include "ompi/diagnostics/checker.h"
 
@@ -12,35 +15,27 @@
 #include "ompi/diagnostics/report.h"
 #include "opal/datatype/blocks.h"
 
-#include <search.h>
-
-enum { CHECKED_BLOCKS_MAX = 4096 }; /* of one buffer */
-enum { CHECKSUM_WORDS = 4 };        /* So many sums are independent, and the processor computes them in parallel. */
-
-typedef struct ompi_receive_block {
-    const char *start, *end;
-    const ompi_operation_t *operation;
-    struct ompi_receive_block *next; /* of the same operand */
-} receive_block_t;
+enum {
+    CHECKSUM_WORDS = 4,            /* So many sums are independent, and the processor computes them in parallel. */
+    RECEIVED_BYTES_MAX = 16 << 20, /* A receive buffer may be far larger than any message. */
+    ARRIVALS_PER_CALL = 16,        /* This bounds what many long receives add to each call. */
+};
 
 typedef struct {
-    const ompi_operation_t *operation;
-    ompi_operand_t *operand;
-    bool is_blocking; /* Its blocks are only looked up, since it ends before this thread can begin another. */
-    int blocks_left;
+    uint64_t value;
+    size_t bytes_left;
+} checksum_t;
 
-    /* The pending operation that it overlaps, if any. These are copies, since another thread may end that one. */
-    const char *other_name;
-    ompi_source_location_t *other_location;
-} overlap_search_t;
-
-/* A tree of tsearch, whose blocks never overlap. ompi_diagnostics_mutex guards it. */
-static void *receive_blocks;
+/* The receives that are arriving. ompi_diagnostics_mutex guards this list, and the stage of each receive. */
+static opal_link_t arriving = {&arriving, &arriving};
 
 static bool add_to_checksum(char *block, size_t length, void *context)
 {
-    uint64_t *checksum = context;
-    uint64_t sums[CHECKSUM_WORDS] = {*checksum};
+    checksum_t *checksum = context;
+    length = OPAL_MIN(length, checksum->bytes_left);
+    checksum->bytes_left -= length;
+
+    uint64_t sums[CHECKSUM_WORDS] = {checksum->value};
     uint64_t words[CHECKSUM_WORDS];
     for (size_t done = 0; done < length; done += sizeof words) {
         if (length - done >= sizeof words) {
@@ -54,107 +49,121 @@ static bool add_to_checksum(char *block, size_t length, void *context)
     }
 
     /* The weights differ, so that words that have changed places are noticed. */
-    *checksum = sums[0] + 3 * sums[1] + 5 * sums[2] + 7 * sums[3];
-    return true;
+    checksum->value = sums[0] + 3 * sums[1] + 5 * sums[2] + 7 * sums[3];
+    return checksum->bytes_left > 0;
 }
 
-static uint64_t checksum_of(const ompi_operand_t *operand)
+/* Covers the buffers that the operation only sends, or else those into which it receives. */
+static uint64_t checksum_of(const ompi_operation_t *operation, bool received)
 {
-    uint64_t checksum = 1;
-    opal_buffer_t buffer = ompi_program_buffer(operand->data, NULL);
-    if (buffer.kind == OPAL_MEMORY_HOST)
-        opal_buffer_each_block(&buffer, add_to_checksum, &checksum);
-    return checksum;
-}
-
-/* Blocks that overlap compare as equal. */
-static int by_address(const void *left, const void *right)
-{
-    const receive_block_t *a = left;
-    const receive_block_t *b = right;
-    if (a->end <= b->start)
-        return -1;
-    return b->end <= a->start ? 1 : 0;
-}
-
-static bool find_or_add_block(char *start, size_t length, void *context)
-{
-    overlap_search_t *search = context;
-    receive_block_t wanted = {.start = start, .end = start + length, .operation = search->operation};
-    receive_block_t *const *found = tfind(&wanted, &receive_blocks, by_address);
-    if (found) {
-        search->other_name = (*found)->operation->name;
-        search->other_location = (*found)->operation->location;
-        return false;
+    checksum_t checksum = {.value = 1, .bytes_left = received ? RECEIVED_BYTES_MAX : SIZE_MAX};
+    for (int i = 0; i < operation->operand_count && checksum.bytes_left; i++) {
+        const ompi_operand_t *operand = &operation->operands[i];
+        if (operand->is_on_host && (operand->use != OMPI_READ) == received) {
+            opal_buffer_t buffer = ompi_data_buffer(operand->data);
+            opal_buffer_each_block(&buffer, add_to_checksum, &checksum);
+        }
     }
-
-    if (!search->is_blocking) {
-        receive_block_t *block = opal_alloc(1, sizeof *block);
-        *block = wanted;
-        block->next = search->operand->receive_blocks;
-        search->operand->receive_blocks = block;
-        tsearch(block, &receive_blocks, by_address);
-    }
-    search->blocks_left--;
-    return search->blocks_left > 0;
+    return checksum.value;
 }
 
-static void begin_receive(ompi_operation_t *operation, ompi_operand_t *operand, bool is_blocking)
+/* A message's one receive buffer is its last operand. Returns NULL if it has none, or an empty one. */
+static const ompi_operand_t *receive_of_message(const ompi_operation_t *operation)
 {
-    opal_buffer_t buffer = ompi_data_buffer(operand->data);
-    overlap_search_t search = {
-        .operation = operation, .operand = operand, .is_blocking = is_blocking, .blocks_left = CHECKED_BLOCKS_MAX};
+    if (operation->kind != OMPI_CALL_MESSAGE || !operation->operand_count)
+        return NULL;
+    const ompi_operand_t *last = &operation->operands[operation->operand_count - 1];
+    return (last->use & OMPI_WRITTEN) && ompi_data_size(last->data) ? last : NULL;
+}
 
-    pthread_mutex_lock(&ompi_diagnostics_mutex);
-    if (receive_blocks || !is_blocking)
-        opal_buffer_each_block(&buffer, find_or_add_block, &search);
-    if (operation->kind == OMPI_CALL_MESSAGE && buffer.size && !search.other_name)
-        ompi_check_add_receive(operation, &buffer);
-    pthread_mutex_unlock(&ompi_diagnostics_mutex);
+/* The caller of these three holds the mutex. */
+static void set_stage(ompi_operation_t *operation, ompi_receive_stage_t stage)
+{
+    if (operation->stage == OMPI_RECEIVE_ARRIVING)
+        opal_list_remove(&operation->arrival_link);
+    if (stage == OMPI_RECEIVE_ARRIVING)
+        opal_list_append(&arriving, &operation->arrival_link);
+    operation->stage = stage;
+}
 
-    if (search.other_name)
+static void compare_received(const ompi_operation_t *operation)
+{
+    if (!operation->has_bad_buffer && operation->receive_checksum != checksum_of(operation, true))
         ompi_report_diagnostic(OMPI_SEVERITY_MISTAKE, operation->location,
-                               "receive buffers overlap: that of %s at %s, and that of the pending %s at %s",
-                               operation->name, ompi_source_location_text(operation->location), search.other_name,
-                               ompi_source_location_text(search.other_location));
+                               "a receive buffer changed: the program wrote to that of %s at %s while it was pending",
+                               operation->name, ompi_source_location_text(operation->location));
 }
 
-static void end_receive(const ompi_operation_t *operation, ompi_operand_t *operand)
+void ompi_check_buffers_at_match(ompi_operation_t *receive)
 {
-    opal_buffer_t buffer = ompi_data_buffer(operand->data);
+    if (receive->stage == OMPI_RECEIVE_POSTED) {
+        compare_received(receive);
+        set_stage(receive, OMPI_RECEIVE_ARRIVING);
+    }
+}
 
+void ompi_check_note_arrivals(void)
+{
     pthread_mutex_lock(&ompi_diagnostics_mutex);
-    ompi_check_remove_receive(operation, &buffer);
-    while (operand->receive_blocks) {
-        receive_block_t *block = operand->receive_blocks;
-        operand->receive_blocks = block->next;
-        tdelete(block, &receive_blocks, by_address);
-        free(block);
+    for (int i = 0; i < ARRIVALS_PER_CALL && !opal_list_empty(&arriving); i++) {
+        ompi_operation_t *operation = OPAL_CONTAINER_OF(arriving.next, ompi_operation_t, arrival_link);
+        bool has_arrived = operation->request && ompi_request_is_complete(operation->request);
+        if (has_arrived)
+            operation->receive_checksum = checksum_of(operation, true);
+
+        /* One that is still arriving moves to the end of the list, so that each gets its turn. */
+        set_stage(operation, has_arrived ? OMPI_RECEIVE_ARRIVED : OMPI_RECEIVE_ARRIVING);
     }
     pthread_mutex_unlock(&ompi_diagnostics_mutex);
 }
 
 void ompi_check_buffers_at_begin(ompi_operation_t *operation, bool is_blocking)
 {
-    for (int i = 0; i < operation->operand_count; i++) {
-        ompi_operand_t *operand = &operation->operands[i];
-        if (operand->use == OMPI_READ && !is_blocking)
-            operand->checksum = checksum_of(operand);
-        if ((operand->use & OMPI_WRITTEN) && operation->kind != OMPI_CALL_ACCESS)
-            begin_receive(operation, operand, is_blocking);
+    for (int i = 0; i < operation->operand_count; i++)
+        operation->operands[i].is_on_host = !ompi_is_on_device(operation->operands[i].data);
+    operation->has_bad_buffer = false;
+    if (ompi_check_overlap_at_begin(operation, is_blocking)) {
+        operation->has_bad_buffer = true;
+        return;
     }
+
+    const ompi_operand_t *receive = receive_of_message(operation);
+    bool is_collective = operation->kind == OMPI_CALL_COLLECTIVE || operation->kind == OMPI_CALL_NEIGHBOURS;
+    if (!is_blocking)
+        operation->send_checksum = checksum_of(operation, false);
+    if (!is_blocking && receive)
+        operation->receive_checksum = checksum_of(operation, true);
+
+    pthread_mutex_lock(&ompi_diagnostics_mutex);
+    if (receive) {
+        opal_buffer_t buffer = ompi_data_buffer(receive->data);
+        ompi_check_add_receive(operation, &buffer);
+    }
+    if (!is_blocking && (receive || is_collective)) {
+        operation->request = NULL; /* A persistent one is still complete from its last use. */
+        set_stage(operation, receive ? OMPI_RECEIVE_POSTED : OMPI_RECEIVE_ARRIVING);
+    }
+    pthread_mutex_unlock(&ompi_diagnostics_mutex);
 }
 
 void ompi_check_buffers_at_end(ompi_operation_t *operation, bool was_awaited)
 {
-    for (int i = 0; i < operation->operand_count; i++) {
-        ompi_operand_t *operand = &operation->operands[i];
-        if (operand->use == OMPI_READ && was_awaited && operand->checksum != checksum_of(operand))
-            ompi_report_diagnostic(OMPI_SEVERITY_MISTAKE, operation->location,
-                                   "a send buffer changed: that of %s at %s, before %s at %s completed it",
-                                   operation->name, ompi_source_location_text(operation->location),
-                                   ompi_current_call->name, ompi_source_location_text(ompi_current_call->location));
-        if (operand->use & OMPI_WRITTEN)
-            end_receive(operation, operand);
+    ompi_check_overlap_at_end(operation);
+    const ompi_operand_t *receive = receive_of_message(operation);
+
+    pthread_mutex_lock(&ompi_diagnostics_mutex);
+    if (receive) {
+        opal_buffer_t buffer = ompi_data_buffer(receive->data);
+        ompi_check_remove_receive(operation, &buffer);
     }
+    if (was_awaited && operation->stage == OMPI_RECEIVE_ARRIVED)
+        compare_received(operation);
+    set_stage(operation, OMPI_RECEIVE_UNWATCHED);
+    pthread_mutex_unlock(&ompi_diagnostics_mutex);
+
+    if (was_awaited && !operation->has_bad_buffer && operation->send_checksum != checksum_of(operation, false))
+        ompi_report_diagnostic(OMPI_SEVERITY_MISTAKE, operation->location,
+                               "a send buffer changed: that of %s at %s, before %s at %s completed it", operation->name,
+                               ompi_source_location_text(operation->location), ompi_current_call->name,
+                               ompi_source_location_text(ompi_current_call->location));
 }

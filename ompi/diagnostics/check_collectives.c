@@ -5,6 +5,7 @@
  * 2. It sends a summary of its call to the next rank, and compares it with that of the previous one. If any two ranks
  *    differ, then two neighbours in this ring do. So two messages are enough, whatever the size of the communicator.
  * 3. Where each pair of ranks has counts of its own, as in MPI_Alltoallv, each pair compares a summary of its block.
+ *    So do the two ends of each edge of a topology.
  *
  * A blocking collective waits for the comparisons. For a nonblocking one, they are made when the summaries arrive.
  */
@@ -14,14 +15,16 @@
 #include "ompi/diagnostics/report.h"
 #include "ompi/diagnostics/signature.h"
 #include "ompi/mca/pml/pml.h"
+#include "ompi/topo/topo.h"
 #include "opal/util/text.h"
 
 #include <inttypes.h>
 
 /* It travels as bytes. */
 typedef struct {
-    char call[40], op[24], type[32], location[160];
+    char call[40], op[24], type[32], location[160], topology[64];
     int root, job_rank;
+    uint64_t topology_hash;
     ompi_signature_t signature;
 } summary_t;
 
@@ -31,7 +34,7 @@ typedef struct {
     char comm[MPI_MAX_OBJECT_NAME];
 } comparison_t;
 
-typedef enum { SAME, OTHER_CALL, OTHER_ROOT, OTHER_OP, OTHER_SIGNATURE } difference_t;
+typedef enum { SAME, OTHER_CALL, OTHER_ROOT, OTHER_OP, OTHER_TOPOLOGY, OTHER_SIGNATURE } difference_t;
 
 enum { DETAIL_MAX = 96 };
 
@@ -43,6 +46,8 @@ static difference_t find_difference(const summary_t *a, const summary_t *b)
         return OTHER_ROOT;
     if (strcmp(a->op, b->op) != 0)
         return OTHER_OP;
+    if (a->topology_hash != b->topology_hash)
+        return OTHER_TOPOLOGY;
 
     bool are_typed = !a->signature.is_untyped && !b->signature.is_untyped;
     if (a->signature.bytes != b->signature.bytes || (are_typed && a->signature.hash != b->signature.hash))
@@ -56,6 +61,8 @@ static void format_detail(char detail[DETAIL_MAX], const summary_t *summary, dif
         snprintf(detail, DETAIL_MAX, " with root %d", summary->root);
     else if (difference == OTHER_OP)
         snprintf(detail, DETAIL_MAX, " with %s", summary->op);
+    else if (difference == OTHER_TOPOLOGY)
+        snprintf(detail, DETAIL_MAX, " with %s", summary->topology);
     else if (difference == OTHER_SIGNATURE)
         snprintf(detail, DETAIL_MAX, " with %" PRIu64 " bytes of %s", summary->signature.bytes, summary->type);
     else
@@ -67,6 +74,7 @@ static void compare(const comparison_t *comparison)
     static const char *const subjects[] = {[OTHER_CALL] = "the call",
                                            [OTHER_ROOT] = "the root",
                                            [OTHER_OP] = "the operation",
+                                           [OTHER_TOPOLOGY] = "the topology",
                                            [OTHER_SIGNATURE] = "the type signature"};
     difference_t difference = find_difference(&comparison->ours, &comparison->theirs);
     if (difference == SAME)
@@ -224,9 +232,29 @@ static void compare_in_pairs(const ompi_call_t *call, summary_t summary)
     }
 }
 
+/* Step 3, for a collective among neighbours. The summaries match in the same order as its blocks. */
+static void compare_along_edges(const ompi_call_t *call, summary_t summary)
+{
+    const ompi_topo_t *topo = call->comm->topo;
+    for (int i = 0; i < ompi_outdegree(call->comm); i++) {
+        if (topo->destinations[i] == MPI_PROC_NULL)
+            continue;
+        summarize_block(&summary, &call->buffers[OMPI_SEND_BUFFER], i);
+        send_summary(&summary, topo->destinations[i], OMPI_TAG_CHECK_BLOCK, call->comm);
+    }
+
+    for (int i = 0; i < ompi_indegree(call->comm); i++) {
+        int index = ompi_topo_receive_order(topo, i);
+        if (topo->sources[index] == MPI_PROC_NULL)
+            continue;
+        summarize_block(&summary, &call->buffers[OMPI_RECEIVE_BUFFER], index);
+        receive_and_compare(&summary, topo->sources[index], OMPI_TAG_CHECK_BLOCK, call->comm, !call->new_request);
+    }
+}
+
 void ompi_check_collective(const ompi_call_t *call)
 {
-    if (call->kind != OMPI_CALL_COLLECTIVE && call->kind != OMPI_CALL_NEIGHBOURS && call->kind != OMPI_CALL_CONSTRUCTOR)
+    if (!ompi_call_is_collective(call))
         return;
 
     /* On an intercommunicator and among neighbours, the ranks' arguments may rightly differ. */
@@ -237,8 +265,13 @@ void ompi_check_collective(const ompi_call_t *call)
     summary_t summary = {.root = is_inter ? 0 : call->root, .job_rank = (int)opal_name_rank(opal_self.name)};
     opal_copy_string(summary.call, sizeof summary.call, call->name);
     opal_copy_string(summary.location, sizeof summary.location, ompi_source_location_text(call->location));
+    if (call->topology)
+        summary.topology_hash = ompi_describe_topology(call, summary.topology, sizeof summary.topology);
     if (!compares_data) {
         compare_in_ring(call, &summary);
+        ompi_check_edges(call);
+        if (call->kind == OMPI_CALL_NEIGHBOURS)
+            compare_along_edges(call, summary);
         return;
     }
 

@@ -56,10 +56,37 @@ void ompi_check_track_objects(const ompi_call_t *call)
     pthread_mutex_unlock(&ompi_diagnostics_mutex);
 }
 
+void ompi_check_note_idle_waits(const ompi_call_t *call)
+{
+    /* A test, or a wait for any or some, tells the program that nothing has completed. MPI_Wait and MPI_Waitall do not.
+     */
+    bool waits_for_all =
+        call->kind == OMPI_CALL_COMPLETE && call->has_statuses && !call->flag && !call->index && !call->outcount;
+    for (int i = 0; waits_for_all && i < call->request_count; i++) {
+        ompi_operation_t *operation = call->request_operations[i];
+        if (operation && call->requests[i]->persistent && !operation->was_begun)
+            operation->idle_wait = call->location;
+    }
+}
+
+/*
+ * The standard lets such a wait return at once, so this is only a note. A loop that waits before each start is common,
+ * and so there is none for a request that is started later.
+ */
+void ompi_check_was_started(const ompi_operation_t *operation)
+{
+    if (operation->idle_wait && !operation->was_begun)
+        ompi_report_diagnostic(
+            OMPI_SEVERITY_NOTE, operation->location,
+            "a persistent request was never started: that of %s at %s, so the wait at %s did nothing", operation->name,
+            ompi_source_location_text(operation->location), ompi_source_location_text(operation->idle_wait));
+}
+
 static void report_request(uint64_t handle, const ompi_operation_t *operation)
 {
     const ompi_request_t *request = ompi_find(handle, OMPI_KIND_REQUEST);
     const char *where = ompi_source_location_text(operation->location);
+    ompi_check_was_started(operation);
     if (request && request->active)
         ompi_report_diagnostic(OMPI_SEVERITY_MISTAKE, operation->location,
                                "a request was never completed: that of %s at %s", operation->name, where);

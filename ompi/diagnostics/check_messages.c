@@ -1,7 +1,7 @@
 /*
  * Compares the types of each send and its receive. The pml carries one word with each message for us, its label:
  *
- *   | id of the send's source location | hash of the type signature | basic type |
+ *   | id of the send's source location | is it a ready send | hash of the type signature | basic type |
  *
  * The receiver compares the hash with that of its own type, over the bytes that were sent. The rest serves its report.
  * A sender tells mpirun the text of each id once, and mpirun puts that text into the receiver's report.
@@ -14,13 +14,15 @@
 #include "ompi/mca/pml/pml.h"
 #include "opal/util/text.h"
 
-enum { TYPE_BITS = 8, HASH_BITS = 28, LOCATION_BITS = 28 };
+enum { TYPE_BITS = 8, HASH_BITS = 27, READY_SHIFT = HASH_BITS + TYPE_BITS, LOCATION_BITS = 28 };
+enum { POLLS_MAX = 64 }; /* A stream of messages must not hold a receive back for ever. */
 
 /* A basic type is given by the low bits of its handle, or as one of these. */
 enum { TYPE_MIXED = 0, TYPE_ANY = 0xff };
 
 typedef struct {
     unsigned location, hash, type;
+    bool is_ready;
 } label_t;
 
 /* ompi_diagnostics_mutex guards both. */
@@ -34,12 +36,14 @@ static unsigned low_bits(uint64_t word, int bits)
 
 static uint64_t encode_label(label_t label)
 {
-    return (uint64_t)label.location << (HASH_BITS + TYPE_BITS) | (uint64_t)label.hash << TYPE_BITS | label.type;
+    return (uint64_t)label.location << (READY_SHIFT + 1) | (uint64_t)label.is_ready << READY_SHIFT |
+           (uint64_t)label.hash << TYPE_BITS | label.type;
 }
 
 static label_t decode_label(uint64_t word)
 {
-    return (label_t){.location = low_bits(word >> (HASH_BITS + TYPE_BITS), LOCATION_BITS),
+    return (label_t){.location = low_bits(word >> (READY_SHIFT + 1), LOCATION_BITS),
+                     .is_ready = low_bits(word >> READY_SHIFT, 1),
                      .hash = low_bits(word >> TYPE_BITS, HASH_BITS),
                      .type = low_bits(word, TYPE_BITS)};
 }
@@ -75,6 +79,7 @@ static uint64_t label_send(int tag)
     ompi_data_t data = call->buffer_count ? call->buffers[OMPI_SEND_BUFFER].data : ompi_bytes(NULL, 1);
     ompi_signature_t signature = ompi_signature(data.type, ompi_data_size(data));
     label_t label = {.location = announce_location(call->location), .hash = low_bits(signature.hash, HASH_BITS)};
+    label.is_ready = call->is_ready_send;
     if (signature.is_untyped)
         label.type = TYPE_ANY;
     else if (data.type->base)
@@ -103,15 +108,15 @@ void ompi_check_remove_receive(const ompi_operation_t *receive, const opal_buffe
 
 static void on_matched(const opal_buffer_t *buffer, int source, size_t size, uint64_t word)
 {
+    pthread_mutex_lock(&ompi_diagnostics_mutex);
+    ompi_operation_t *receive = buffer->size ? opal_map_get(&receives, key_of(buffer)) : NULL;
+    if (receive)
+        ompi_check_buffers_at_match(receive);
+    pthread_mutex_unlock(&ompi_diagnostics_mutex);
+
     /* A message that is too long gets an error of its own. */
     label_t label = decode_label(word);
-    if (!size || size > buffer->size || label.type == TYPE_ANY)
-        return;
-
-    pthread_mutex_lock(&ompi_diagnostics_mutex);
-    const ompi_operation_t *receive = opal_map_get(&receives, key_of(buffer));
-    pthread_mutex_unlock(&ompi_diagnostics_mutex);
-    if (!receive)
+    if (!receive || !size || size > buffer->size || label.type == TYPE_ANY)
         return;
 
     /* In MPI_Sendrecv, the receive buffer is the last operand. */
@@ -129,10 +134,39 @@ static void on_matched(const opal_buffer_t *buffer, int source, size_t size, uin
         ompi_type_label(send_type), label.location);
 }
 
+static void on_found_waiting(const ompi_comm_t *comm, int source, uint64_t word)
+{
+    label_t label = decode_label(word);
+    const ompi_call_t *call = ompi_current_call;
+    if (label.is_ready && call)
+        ompi_report_diagnostic(OMPI_SEVERITY_MISTAKE, call->location,
+                               "a ready send came too early: the message that rank %u sent at {place %u} had arrived "
+                               "before %s at %s posted its receive",
+                               opal_name_rank(ompi_peer_name(comm, source)), label.location, call->name,
+                               ompi_source_location_text(call->location));
+}
+
+static void poll_until_quiet(opal_vci_t *vci)
+{
+    for (int polls = 0; polls < POLLS_MAX && opal_progress(vci); polls++)
+        continue;
+}
+
+void ompi_check_take_in_messages(const ompi_call_t *call)
+{
+    bool receives = call->buffer_count && (call->buffers[call->buffer_count - 1].use & OMPI_WRITTEN);
+    if (call->kind == OMPI_CALL_MESSAGE && call->comm && receives)
+        poll_until_quiet(call->comm->vci);
+    for (int i = 0; call->kind == OMPI_CALL_START && i < call->request_count; i++)
+        poll_until_quiet(call->requests[i]->vci);
+}
+
 void ompi_checker_start(void)
 {
-    static const ompi_pml_observer_t observer = {.label = label_send, .matched = on_matched};
+    static const ompi_pml_observer_t observer = {
+        .label = label_send, .matched = on_matched, .found_waiting = on_found_waiting};
     ompi_pml.observe(&observer);
+    ompi_pack_observer = ompi_check_packing;
 }
 
 static void report_if_unreceived(const ompi_pending_t *pending, void *unused OPAL_UNUSED)

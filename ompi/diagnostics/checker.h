@@ -15,16 +15,41 @@ void ompi_check_remove_receive(const ompi_operation_t *receive, const opal_buffe
 /* Reports the messages that have arrived and were never received. */
 void ompi_check_unreceived_messages(void);
 
-/* check_buffers.c finds receive buffers that overlap, and send buffers that change before their send is complete. */
+/* A call that may post a receive first takes in the messages that have arrived, so that an early ready send shows. */
+void ompi_check_take_in_messages(const ompi_call_t *call);
+
+/* check_threads.c compares the call with the thread level, and with the calls that other threads are in. */
+void ompi_check_thread_enter(ompi_call_t *call);
+void ompi_check_thread_leave(ompi_call_t *call);
+
+/* check_overlap.c finds buffers that overlap. The first returns whether it has reported any. */
+bool ompi_check_overlap_at_begin(ompi_operation_t *operation, bool is_blocking);
+void ompi_check_overlap_at_end(ompi_operation_t *operation);
+void ompi_check_packing(ompi_data_t to, ompi_data_t from);
+
+/* check_buffers.c finds buffers that change while they are pending. It also applies the other checks of buffers. */
 void ompi_check_buffers_at_begin(ompi_operation_t *operation, bool is_blocking);
 /* `was_awaited` is true if a later call has completed the operation. Only then are its send buffers compared. */
 void ompi_check_buffers_at_end(ompi_operation_t *operation, bool was_awaited);
+/* A message has matched the receive, and no data is stored yet. The caller holds the mutex. */
+void ompi_check_buffers_at_match(ompi_operation_t *receive);
+/* Call it at the end of each call, before the program can write to a buffer again. */
+void ompi_check_note_arrivals(void);
+
+/* check_topologies.c describes the arguments that all ranks must give alike, and returns a hash of them. */
+uint64_t ompi_describe_topology(const ompi_call_t *call, char *text, size_t capacity);
+/* Checks that each edge is known at both its ends, if the call needs that. It may be collective. */
+void ompi_check_edges(const ompi_call_t *call);
 
 /* check_collectives.c compares the call with that of other ranks, if it is collective. It may wait for them. */
 void ompi_check_collective(const ompi_call_t *call);
 
 /* check_leftovers.c notes the objects that a successful call has created or freed. */
 void ompi_check_track_objects(const ompi_call_t *call);
+/* Notes the waits for persistent requests that have not been started. */
+void ompi_check_note_idle_waits(const ompi_call_t *call);
+/* The program has freed the operation's request, or never will. */
+void ompi_check_was_started(const ompi_operation_t *operation);
 /* Reports what the program has left behind. No other thread may be in MPI. */
 void ompi_check_leftovers(const opal_map_t *operations_by_request);
 

@@ -25,6 +25,7 @@ static void begin_operation(ompi_operation_t *operation, ompi_call_t *call, bool
 {
     opal_assert(!operation->is_pending);
     operation->is_pending = true;
+    operation->was_begun = true;
     ompi_memchecker_begin(operation);
     if (ompi_diagnostics_config.check)
         ompi_check_buffers_at_begin(operation, is_blocking);
@@ -91,12 +92,17 @@ static ompi_operation_t *find_by_request(uint32_t handle)
 }
 
 /* Stores the operation of a request, or NULL, and returns the one that it had before. */
-static ompi_operation_t *exchange_by_request(uint32_t handle, ompi_operation_t *operation)
+static ompi_operation_t *exchange_by_request(const ompi_request_t *request, ompi_operation_t *operation)
 {
+    uint32_t handle = request->object.handle;
     pthread_mutex_lock(&ompi_diagnostics_mutex);
     ompi_operation_t *before = opal_map_get(&by_request, handle);
     if (before || operation)
         opal_map_put(&by_request, handle, operation);
+    if (before)
+        before->request = NULL;
+    if (operation)
+        operation->request = request;
 
     if (before && before->kind == OMPI_CALL_ACCESS && before->is_listed)
         unlist_access(before);
@@ -162,15 +168,18 @@ static void take_request_operations(ompi_call_t *call)
 {
     call->request_operations = opal_alloc((size_t)call->request_count, sizeof(ompi_operation_t *));
     for (int i = 0; i < call->request_count; i++) {
-        uint32_t handle = call->requests[i] ? call->requests[i]->object.handle : 0;
+        const ompi_request_t *request = call->requests[i];
+        if (!request)
+            continue;
+
         if (call->kind == OMPI_CALL_START) {
-            ompi_operation_t *operation = find_by_request(handle);
+            ompi_operation_t *operation = find_by_request(request->object.handle);
             call->request_operations[i] = operation;
             if (operation && !operation->is_pending)
                 begin_operation(operation, call, false);
         } else {
             /* The call may free the request, and another thread may then get its handle. So it leaves the table. */
-            call->request_operations[i] = exchange_by_request(handle, NULL);
+            call->request_operations[i] = exchange_by_request(request, NULL);
         }
     }
 }
@@ -187,6 +196,9 @@ void ompi_call_enter(ompi_call_t *call)
     call->awaited_rank = -1;
     if (ompi_diagnostics_config.check || ompi_diagnostics_config.profile)
         call->location = ompi_source_location_of_caller(NULL);
+
+    if (ompi_diagnostics_config.check)
+        ompi_check_thread_enter(call);
 
     /* The object will be gone when the call returns. */
     if (call->freed && *(void **)call->freed)
@@ -206,8 +218,11 @@ void ompi_call_enter(ompi_call_t *call)
         take_request_operations(call);
 
     ompi_memchecker_enter(call);
-    if (ompi_diagnostics_config.check)
+    if (ompi_diagnostics_config.check) {
+        ompi_check_note_idle_waits(call);
+        ompi_check_take_in_messages(call);
         ompi_check_collective(call);
+    }
     if (ompi_diagnostics_config.profile)
         call->began = opal_now();
 }
@@ -255,10 +270,12 @@ static void return_request_operations(ompi_call_t *call)
         else if (call->kind == OMPI_CALL_START)
             ompi_memchecker_hide(operation);
 
-        if (request)
-            exchange_by_request(request->object.handle, operation);
-        else
+        if (request) {
+            exchange_by_request(request, operation);
+        } else {
+            ompi_check_was_started(operation);
             ompi_operation_free(operation);
+        }
     }
 }
 
@@ -302,7 +319,7 @@ static void end_or_keep_operation(ompi_call_t *call, int rc)
     }
     if (*call->new_request == &ompi_request_done)
         *call->new_request = new_complete_request();
-    exchange_by_request((*call->new_request)->object.handle, operation);
+    exchange_by_request(*call->new_request, operation);
 }
 
 /* The last user of MPI has finalized, so no other thread is in a call. */
@@ -333,6 +350,11 @@ int ompi_call_leave(ompi_call_t *call, int rc)
         ompi_profiler_count_call(call);
     if (call->kind == OMPI_CALL_END && rc == MPI_SUCCESS && ompi_instance_check() != MPI_SUCCESS)
         finish_tools();
+
+    if (ompi_diagnostics_config.check) {
+        ompi_check_note_arrivals();
+        ompi_check_thread_leave(call);
+    }
 
     ompi_memchecker_leave(call);
     ompi_current_call = call->outer;

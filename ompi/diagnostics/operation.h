@@ -14,14 +14,20 @@ typedef struct {
     ompi_data_t data; /* Its type is retained. */
     int peer;         /* in the communicator; it is negative unless the data is for just one */
 
-    /* The checker's. */
-    uint64_t checksum;
-    struct ompi_receive_block *receive_blocks;
+    bool is_on_host; /* The checker sets it. */
 
     /* The memchecker's. */
     bool may_hide, is_hidden;
     char *hidden_state;
 } ompi_operand_t;
+
+/* check_buffers.c explains them. */
+typedef enum {
+    OMPI_RECEIVE_UNWATCHED,
+    OMPI_RECEIVE_POSTED,
+    OMPI_RECEIVE_ARRIVING,
+    OMPI_RECEIVE_ARRIVED,
+} ompi_receive_stage_t;
 
 typedef struct ompi_operation {
     const char *name; /* of the call that has made it */
@@ -31,7 +37,17 @@ typedef struct ompi_operation {
     void *window;
     ompi_operand_t *operands;
     int operand_count;
-    bool is_pending;
+    bool is_pending, was_begun;
+    const ompi_request_t *request; /* It is NULL while a call may start or free it. The diagnostics' mutex guards it. */
+
+    /* The checker's. */
+    struct ompi_buffer_block *blocks;
+    int block_count;
+    bool has_bad_buffer; /* That has been reported, so its contents are not compared. */
+    uint64_t send_checksum, receive_checksum;
+    ompi_receive_stage_t stage;
+    opal_link_t arrival_link;
+    ompi_source_location_t *idle_wait; /* a wait for the persistent request before it was ever started */
 
     /* An access may be in a list of intercept.c, and a receive in one of memchecker.c. */
     opal_link_t link;

@@ -10,10 +10,16 @@
 #include "ompi/errhandler/errhandler.h"
 #include "opal/mca/base/mca.h"
 
+#include <pthread.h>
+
 typedef struct {
     _Atomic int users;
     atomic_bool has_threads; /* some user, past or present, has asked for MPI_THREAD_MULTIPLE */
     atomic_bool has_started; /* the components are chosen; they stay until the process exits */
+
+    /* The world model's. MPI_Init sets them before ompi_world_state says so. */
+    int world_thread_level;
+    pthread_t main_thread;
 } ompi_instance_t;
 extern ompi_instance_t ompi_instance;
 

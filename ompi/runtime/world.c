@@ -12,8 +12,6 @@
 
 static ompi_comm_t *world;
 static ompi_comm_t *self;
-static int thread_level;
-static pthread_t main_thread;
 
 /* Its members are `size` consecutive ranks from `first`. Every rank derives the same context id with no message. */
 static ompi_comm_t *new_predefined_comm(MPI_Comm handle, const char *name, opal_name_t first, int size)
@@ -43,8 +41,8 @@ int ompi_init_thread(int *argc, char ***argv, int required, int *provided)
         rc = ompi_instance_retain(required);
     if (rc != MPI_SUCCESS)
         return rc;
-    thread_level = required;
-    main_thread = pthread_self();
+    ompi_instance.world_thread_level = required;
+    ompi_instance.main_thread = pthread_self();
     *provided = required;
     ompi_set_stream_buffering();
 
@@ -146,13 +144,13 @@ int ompi_query_thread(int *provided)
     if (ompi_world_state != OMPI_WORLD_INITIALIZED && ompi_instance_has_threads())
         *provided = MPI_THREAD_MULTIPLE;
     else
-        *provided = thread_level;
+        *provided = ompi_instance.world_thread_level;
     return ompi_instance_check();
 }
 
 int ompi_is_thread_main(int *flag)
 {
-    *flag = pthread_equal(pthread_self(), main_thread) != 0;
+    *flag = pthread_equal(pthread_self(), ompi_instance.main_thread) != 0;
     return ompi_world_check();
 }
 

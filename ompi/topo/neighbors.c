@@ -17,12 +17,8 @@ static int exchange(ompi_coll_kind_t kind, ompi_blocks_t send, ompi_blocks_t rec
     opal_log(coll, OPAL_LOG_TRACE, "neighbor_%s is done by the linear algorithm",
              kind == OMPI_ALLTOALL ? "alltoall" : "allgather");
 
-    /*
-     * In a grid, both neighbours along a dimension may be one rank, whose two messages then match in order. It first
-     * sends downwards, and that arrives here from above. So each dimension's two receives are swapped.
-     */
     for (int i = 0; i < topo->indegree; i++) {
-        int index = topo->kind == MPI_CART ? i ^ 1 : i;
+        int index = ompi_topo_receive_order(topo, i);
         if (topo->sources[index] != MPI_PROC_NULL)
             ompi_schedule_receive(schedule, ompi_block(&receive, index), topo->sources[index]);
     }

@@ -41,6 +41,16 @@ static inline int ompi_outdegree(const ompi_comm_t *comm)
     return comm->topo ? comm->topo->outdegree : 0;
 }
 
+/*
+ * The index of the source whose receive a collective posts as its nth. In a grid, both neighbours along a dimension may
+ * be one rank, whose two messages then match in order. It first sends downwards, and that arrives here from above. So
+ * each dimension's two receives are swapped.
+ */
+static inline int ompi_topo_receive_order(const ompi_topo_t *topo, int nth)
+{
+    return topo->kind == MPI_CART ? nth ^ 1 : nth;
+}
+
 /* The topology may be NULL for both of these. */
 ompi_topo_t *ompi_topo_retain(ompi_topo_t *topo);
 void ompi_topo_release(ompi_topo_t *topo);

@@ -42,13 +42,16 @@ typedef struct {
 
 typedef void ompi_pending_visitor_t(const ompi_pending_t *pending, void *context);
 
-/* The checker's view of messages. Both functions run under the lock of a VCI. */
+/* The checker's view of messages. Its functions run under the lock of a VCI. */
 typedef struct {
     /* Returns a word that travels with a new send request's messages, or 0 for none. */
     uint64_t (*label)(int tag);
 
     /* A receive into that buffer has matched a message with that label. The data has not been stored yet. */
     void (*matched)(const opal_buffer_t *buffer, int source, size_t size, uint64_t label);
+
+    /* A receive that is being posted takes a message with that label, which had arrived before. `matched` follows. */
+    void (*found_waiting)(const ompi_comm_t *comm, int source, uint64_t label);
 } ompi_pml_observer_t;
 
 typedef struct ompi_pml {

@@ -39,6 +39,12 @@ void ob1_receive_unexpected(ob1_receive_t *receive, ob1_message_t *message)
     ob1_message_free(message);
 }
 
+static OPAL_ALWAYS_INLINE void show_waiting_message(const ob1_message_t *message, const ompi_comm_t *comm)
+{
+    if (OPAL_UNLIKELY(message->header.label) && ob1_config.observer)
+        ob1_config.observer->found_waiting(comm, message->entry.source, message->header.label);
+}
+
 static OPAL_ALWAYS_INLINE void post(ob1_receive_t *receive)
 {
     const ompi_comm_t *comm = receive->base.comm;
@@ -55,6 +61,7 @@ static OPAL_ALWAYS_INLINE void post(ob1_receive_t *receive)
     ob1_context_t *context = ob1_context_of(comm);
     ob1_message_t *message = ob1_match_message(context, receive->entry.source, receive->entry.tag);
     if (message) {
+        show_waiting_message(message, comm);
         ob1_message_dequeue(message);
         ob1_receive_unexpected(receive, message);
     } else {
@@ -263,6 +270,7 @@ bool ob1_probe(int source, int tag, ompi_comm_t *comm, MPI_Status *status, ompi_
 ompi_request_t *ob1_recv_message(const ompi_data_t *data, ompi_message_t *message)
 {
     ob1_receive_t *receive = new_receive(*data, MPI_ANY_SOURCE, MPI_ANY_TAG, message->comm);
+    show_waiting_message((ob1_message_t *)message, message->comm);
     ompi_comm_release_locked(message->comm);
     ompi_object_unregister(message);
 
