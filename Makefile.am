@@ -1,7 +1,7 @@
 # config/find_sources.py lists the sources, and includes each build.am.
 ACLOCAL_AMFLAGS = -I config/aux -I config/m4
 AM_CPPFLAGS = -D_GNU_SOURCE -I$(srcdir) -I. -Iinclude $(PMIX_CFLAGS) $(HWLOC_CFLAGS) $(LIBEVENT_CFLAGS)
-AM_CFLAGS = $(OPAL_CFLAGS) $(if $(filter %.lo,$@),$(OPAL_FRAME_CHECKS))
+AM_CFLAGS = $(OPAL_CFLAGS) $(if $(filter %.lo,$@),$(OPAL_FRAME_CHECKS)) $(if $(filter %/mpir.$(OBJEXT),$@),-g)
 
 # Each file finds the others from its own place, so that a prefix may be moved. Libtool would put $(libdir) ahead of
 # that, and a copy would then load the original's libraries, unless it takes that directory for one of the system's.
@@ -9,7 +9,7 @@ export LT_SYS_LIBRARY_PATH := $(libdir):$(libdir)/$(PACKAGE)/abi:@LT_SYS_LIBRARY
 library_flags = -Wl,-rpath,'$$ORIGIN' $(OPAL_STAY_LOADED)
 internal_library_flags = -version-number 0:1:0 $(library_flags) $(OPAL_BIND_LOCALLY)
 plugin_flags = -module -avoid-version -shared -Wl,-rpath,'$$ORIGIN/..' $(OPAL_BIND_LOCALLY)
-program_flags = -Wl,-rpath,'$$ORIGIN'/"$(call relative_path,$(libdir),$(bindir))":'$(libdir)'
+program_flags = $(OPAL_EXPORT_SYMBOLS) -Wl,-rpath,'$$ORIGIN'/"$(call relative_path,$(libdir),$(bindir))":'$(libdir)'
 
 opal_libraries = libopaline-pal.la $(LIBEVENT_LIBS)
 orte_libraries = libopaline-rte.la $(opal_libraries) $(PMIX_LIBS) $(HWLOC_LIBS)

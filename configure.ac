@@ -55,6 +55,9 @@ dnl Threads, exit handlers and patched functions outlive MPI_Finalize, so dlclos
 dnl static libraries, the plug-in that contains them has to stay.
 OPAL_TRY_FLAG([OPAL_STAY_LOADED], [-Wl,-z,nodelete])
 opal_static_libs=$OPAL_STAY_LOADED
+dnl Debuggers look for MPIR's symbols in mpirun, which may have been stripped.
+OPAL_TRY_FLAG([OPAL_EXPORT_SYMBOLS], [-Wl,--export-dynamic])
+AC_SUBST([OPAL_EXPORT_SYMBOLS])
 dnl The libraries run on the program's threads, where a frame that is larger than a page could skip the guard page.
 AS_IF([test "$enable_werror" = yes], [OPAL_FRAME_CHECKS="-Wframe-larger-than=4096 -Wvla -Walloca"])
 AC_SUBST([OPAL_FRAME_CHECKS])

@@ -28,6 +28,8 @@ struct opal_connector {
     attempt_t attempts[OPAL_ADDRESSES_MAX];
 };
 
+static const char connected[] = "connected, but no handshake in time";
+
 static attempt_t *attempt_of(opal_handshake_t *handshake)
 {
     return OPAL_CONTAINER_OF(handshake, attempt_t, handshake);
@@ -118,7 +120,7 @@ static void on_connect_result(evutil_socket_t fd, short what OPAL_UNUSED, void *
         return;
     }
 
-    attempt->outcome = "connected, but no handshake in time";
+    attempt->outcome = connected;
     event_free(handshake->event);
     opal_handshake_begin(handshake, attempt->connector->options.loop);
     handshake->protocol->advance(handshake);
@@ -172,6 +174,17 @@ static void start_next_attempt(opal_connector_t *connector)
         give_up(connector);
 }
 
+/* A stopped process's kernel still accepts connections. */
+static bool awaits_stopped_peer(const opal_connector_t *connector)
+{
+    bool is_accepted = connector->awaits_peer;
+    for (int i = 0; i < connector->attempt_count; i++)
+        is_accepted |= is_under_way(&connector->attempts[i]) && connector->attempts[i].outcome == connected;
+
+    const opal_connect_options_t *options = &connector->options;
+    return is_accepted && options->may_be_stopped && options->may_be_stopped(options->context);
+}
+
 static void on_tick(evutil_socket_t fd OPAL_UNUSED, short what OPAL_UNUSED, void *argument)
 {
     opal_connector_t *connector = argument;
@@ -179,7 +192,8 @@ static void on_tick(evutil_socket_t fd OPAL_UNUSED, short what OPAL_UNUSED, void
         return;
 
     if (connector->options.seconds) {
-        if ((int64_t)connector->ticks * TICK_MS >= (int64_t)connector->options.seconds * 1000) {
+        bool is_late = (int64_t)connector->ticks * TICK_MS >= (int64_t)connector->options.seconds * 1000;
+        if (is_late && !awaits_stopped_peer(connector)) {
             give_up(connector);
             return;
         }

@@ -22,6 +22,9 @@ typedef struct {
     int port, loopback_port;
     int seconds; /* The limit on the whole search, or 0 for none. */
 
+    /* If set, it is asked at each tick past the limit at which a peer has accepted a connection and says nothing. */
+    bool (*may_be_stopped)(void *context);
+
     /* The peer is on this host, and the first address is the loopback. No packet is lost there, so it has no limit. */
     bool same_host;
 

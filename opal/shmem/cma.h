@@ -20,6 +20,7 @@ OPAL_API extern opal_cma_config_t opal_cma_config;
 
 /* Lets the descendants of `launcher` copy from this process, where Yama would allow only its ancestors. */
 OPAL_API void opal_cma_allow(int launcher);
+enum { OPAL_CMA_ANY_PROCESS = -1 }; /* As `launcher`, it allows all processes of the user, and so also debuggers. */
 
 /* These copy all `length` bytes, or return false and leave `to` undefined. */
 OPAL_API bool opal_cma_read(int pid, void *to, uint64_t from, size_t length);

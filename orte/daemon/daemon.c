@@ -71,6 +71,7 @@ void orte_daemon_repeat_requests(void)
     orte_requests_repeat_fences();
     orte_requests_repeat_look_ups();
     orte_agreements_repeat();
+    orte_debugger_repeat();
 }
 
 static void on_signal(orte_message_t *message)
@@ -164,6 +165,7 @@ void orte_daemon_start(void (*finished)(void), _Atomic int *verbosity)
     orte_daemon_verbosity = verbosity;
     orte_environment_prepare();
     orte_children_catch_sigchld();
+    orte_debugger_start();
     orte_replay_resumed = orte_daemon_repeat_requests;
 
     orte_tree_on(ORTE_WELCOME, on_welcome);

@@ -56,6 +56,15 @@ void orte_report_exited(const orte_child_t *child, int signal_number, int status
 void orte_report_done(orte_local_job_t *local);
 void orte_progress_repeat(void);
 
+/* debugger.c */
+void orte_debugger_start(void);
+/* All ranks of the job have been forked. */
+void orte_debugger_ranks_started(const orte_local_job_t *local);
+/* Takes a rank's ORTE_KEY_PROCESS, from any thread. It calls `done` on the loop, once the rank may go on. */
+void orte_debugger_note_process(const orte_child_t *child, const char *bytes, size_t length, pmix_info_cbfunc_t done,
+                                void *argument);
+void orte_debugger_repeat(void);
+
 /* environment.c. The daemon's own variables, without those of any outer job. Ranks and agents start with these. */
 extern opal_strings_t orte_inherited_environment;
 /* Whether ranks ignore SIGQUIT. It asks mpirun for a report, but scancel may send it to every process of a step. */
@@ -114,6 +123,8 @@ void orte_fence_for_pmi1(int job, const char *data, size_t length, pmix_modex_cb
 /* These send the unanswered requests again. */
 void orte_requests_repeat_fences(void);
 void orte_requests_repeat_look_ups(void);
+/* Takes a rank's ORTE_KEY_IS_DEBUGGED, on PMIx's thread. Unless it fails, `done` gets the answer. */
+pmix_status_t orte_ask_if_debugged(const pmix_proc_t *peer, pmix_info_cbfunc_t done, void *argument);
 /* Why that rank's spawn has failed, for the caller to free. Any thread may call it. */
 char *orte_spawn_failure(const pmix_proc_t *proc);
 

@@ -7,6 +7,7 @@
  *   direct modex                  MODEX_REQUEST                      the rank's node   REPLY
  *   spawn                         SPAWN                              the HNP           REPLY
  *   publish, lookup, unpublish    PUBLISH, LOOK_UP, UNPUBLISH        the HNP           REPLY
+ *   whether a rank is debugged    DEBUGGER_REQUEST                   the rank's node   REPLY
  *
  * A REPLY names its request by a number. FENCE_ENDED goes to many nodes, so it names the participants instead, and
  * fences with the same participants end in the order in which they began.
@@ -30,10 +31,11 @@ typedef struct {
     size_t length;        /* of the participants */
     orte_message_t *data; /* of a fence; it only serves as a buffer */
 
-    /* One of these four is set, and is called with the argument. */
+    /* One of these five is set, and is called with the argument. */
     pmix_modex_cbfunc_t modex;
     pmix_spawn_cbfunc_t spawned;
     pmix_lookup_cbfunc_t found;
+    pmix_info_cbfunc_t answered;
     pmix_op_cbfunc_t done;
     void *argument;
 } request_t;
@@ -236,14 +238,26 @@ static pmix_status_t on_direct_modex(const pmix_proc_t *proc, const pmix_info_t 
     return PMIX_SUCCESS;
 }
 
+pmix_status_t orte_ask_if_debugged(const pmix_proc_t *peer, pmix_info_cbfunc_t done, void *argument)
+{
+    int job, node;
+    if (!locate_rank(peer, &job, &node))
+        return PMIX_ERR_NOT_FOUND;
+
+    int id = keep(&requests, &(request_t){.proc = *peer, .answered = done, .argument = argument});
+    ORTE_SEND_NUMBERS(ORTE_DEBUGGER_REQUEST, node, id, job, (int)peer->rank);
+    return PMIX_SUCCESS;
+}
+
 void orte_requests_repeat_look_ups(void)
 {
     pthread_mutex_lock(&lock);
     OPAL_LIST_FOREACH (link, &requests) {
         const request_t *request = REQUEST(link);
         int job, node;
-        if (request->modex && locate_rank(&request->proc, &job, &node))
-            ORTE_SEND_NUMBERS(ORTE_MODEX_REQUEST, node, request->id, job, (int)request->proc.rank);
+        orte_message_type_t type = request->modex ? ORTE_MODEX_REQUEST : ORTE_DEBUGGER_REQUEST;
+        if ((request->modex || request->answered) && locate_rank(&request->proc, &job, &node))
+            ORTE_SEND_NUMBERS(type, node, request->id, job, (int)request->proc.rank);
     }
     pthread_mutex_unlock(&lock);
 }
@@ -416,6 +430,8 @@ static void on_reply(orte_message_t *message)
         finish_spawn(&request, status, bytes);
     } else if (request.found) {
         finish_lookup(&request, status, bytes);
+    } else if (request.answered) {
+        request.answered(status, NULL, 0, request.argument, NULL, NULL);
     } else {
         request.done(status, request.argument);
     }

@@ -98,6 +98,17 @@ static void release_result(void *result)
     free(result);
 }
 
+static pmix_status_t take_process(const pmix_proc_t *requester, const pmix_value_t *value, pmix_info_cbfunc_t done,
+                                  void *argument)
+{
+    pthread_mutex_lock(&orte_local_jobs_lock);
+    const orte_child_t *child = value->type == PMIX_BYTE_OBJECT ? child_of(requester) : NULL;
+    if (child)
+        orte_debugger_note_process(child, value->data.bo.bytes, value->data.bo.size, done, argument);
+    pthread_mutex_unlock(&orte_local_jobs_lock);
+    return child ? PMIX_SUCCESS : PMIX_ERR_NOT_SUPPORTED;
+}
+
 static pmix_status_t on_job_control(const pmix_proc_t *requester, const pmix_proc_t targets[] OPAL_UNUSED,
                                     size_t target_count OPAL_UNUSED, const pmix_info_t directives[], size_t count,
                                     pmix_info_cbfunc_t done, void *argument)
@@ -109,6 +120,14 @@ static pmix_status_t on_job_control(const pmix_proc_t *requester, const pmix_pro
         free(why);
         done(PMIX_SUCCESS, result, 1, argument, release_result, result);
         return PMIX_SUCCESS;
+    }
+
+    if (count == 1 && PMIX_CHECK_KEY(&directives[0], ORTE_KEY_PROCESS))
+        return take_process(requester, &directives[0].value, done, argument);
+    if (count == 1 && PMIX_CHECK_KEY(&directives[0], ORTE_KEY_IS_DEBUGGED)) {
+        pmix_proc_t peer;
+        PMIX_LOAD_PROCID(&peer, requester->nspace, directives[0].value.data.uint32);
+        return orte_ask_if_debugged(&peer, done, argument);
     }
 
     pthread_mutex_lock(&orte_local_jobs_lock);

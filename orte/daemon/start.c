@@ -106,6 +106,8 @@ static void start_more(orte_local_job_t *local)
         if (rc != OPAL_SUCCESS)
             fail(local, EXIT_FAILURE);
         local->started_at = opal_now();
+        if (local->unstarted == 0)
+            orte_debugger_ranks_started(local);
     }
 
     if (local->unstarted == 0) {

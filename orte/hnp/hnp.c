@@ -1,4 +1,4 @@
-/* Starts the parts of the HNP, enforces --timeout, and ends the event loop. */
+/* Starts the parts of the HNP, and ends the event loop. */
 #include "orte/hnp/hnp.h"
 
 #include "opal/mca/base/log.h"
@@ -11,6 +11,7 @@
 #include "orte/hnp/ranks.h"
 #include "orte/hnp/signals.h"
 #include "orte/hnp/spawn.h"
+#include "orte/hnp/timeout.h"
 #include "orte/iof/terminal.h"
 #include "orte/iof/writer.h"
 #include "orte/mca/plm/plm.h"
@@ -18,8 +19,6 @@
 #include <errno.h>
 #include <inttypes.h>
 #include <signal.h>
-
-enum { STATUS_TIMEOUT = 110 };
 
 orte_hnp_config_t orte_hnp_config;
 const orte_hnp_ft_hooks_t *orte_hnp_ft;
@@ -59,21 +58,6 @@ static void on_all_processes_ended(void)
     orte_iof_drain(leave_loop);
 }
 
-static void abort_for_timeout(void)
-{
-    if (orte_hnp_has_finished())
-        return;
-    orte_hnp_fail(STATUS_TIMEOUT, "the job reached its time limit of %d s (--timeout)",
-                  orte_hnp_config.timeout_seconds);
-    orte_hnp_terminate(orte_hnp_config.timeout_signal ? orte_hnp_config.timeout_signal : SIGTERM);
-}
-
-static void on_timeout(evutil_socket_t fd OPAL_UNUSED, short what OPAL_UNUSED, void *unused OPAL_UNUSED)
-{
-    if (!orte_hnp_has_finished() && !orte_hnp_is_terminating())
-        orte_hnp_diagnostics->report_hang(abort_for_timeout);
-}
-
 void orte_hnp_start(orte_job_t *first_job)
 {
     orte_hnp_signals_start();
@@ -81,10 +65,7 @@ void orte_hnp_start(orte_job_t *first_job)
     orte_iof_terminal_describe(first_job);
     orte_iof_output_start(orte_hnp_config.tags, on_write_failed);
     orte_iof_patterns_start(orte_hnp_config.files, on_file_failed);
-    if (orte_hnp_config.timeout_seconds) {
-        struct timeval limit = {.tv_sec = orte_hnp_config.timeout_seconds};
-        event_base_once(orte_tree.loop, -1, EV_TIMEOUT, on_timeout, NULL, &limit);
-    }
+    orte_hnp_timeout_start();
 
     orte_daemon_start(on_all_processes_ended, &OPAL_LOG_VERBOSITY(plm));
     orte_hnp_daemons_start(orte_hnp_jobs_node_changed);

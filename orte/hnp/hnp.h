@@ -25,6 +25,7 @@ typedef struct {
     int timeout_signal;         /* that the ranks get then; 0 for the usual one */
     bool is_quiet;              /* mpirun gives no advice. */
     bool tolerates_exits_alone; /* Fault tolerance is on only so that ranks may exit without MPI_Finalize. */
+    bool stops_in_init;
     bool display_allocation;
     bool do_not_launch;
     orte_iof_tags_t tags;

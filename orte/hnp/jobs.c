@@ -4,6 +4,7 @@
 #include "opal/util/system.h"
 #include "orte/hnp/advice.h"
 #include "orte/hnp/daemons.h"
+#include "orte/hnp/debugger.h"
 #include "orte/hnp/display.h"
 #include "orte/hnp/hnp.h"
 #include "orte/hnp/hooks.h"
@@ -181,6 +182,8 @@ static void launch(orte_hnp_job_t *run)
     orte_iof_output_open(job);
     if (orte_hnp_ft)
         orte_hnp_ft->job_launching(job);
+    if (job->id == 1)
+        orte_hnp_debugger_launching(job);
 
     opal_log(plm, OPAL_LOG_DECISION, "launching %d ranks on %d hosts", job->size, run->active_nodes);
     orte_hnp_send_launch(job);

@@ -2,6 +2,7 @@
  *   SIGINT, SIGTERM, SIGHUP     end the job; a second one kills the ranks at once
  *   SIGTERM in an allocation    is passed on, and the ranks may take as long as the scheduler allows
  *   SIGUSR1, SIGUSR2, SIGCONT   are passed on, as are SIGALRM, SIGABRT and those of --forward-signals
+ *   SIGUSR1                     only releases the ranks, while --stop-in-init holds them
  *   SIGTSTP                     stops the ranks and mpirun
  *   SIGQUIT                     prints what the ranks are doing
  */
@@ -9,6 +10,7 @@
 
 #include "opal/util/system.h"
 #include "orte/daemon/daemon.h"
+#include "orte/hnp/debugger.h"
 #include "orte/hnp/hooks.h"
 #include "orte/hnp/jobs.h"
 #include "orte/hnp/outcome.h"
@@ -154,6 +156,9 @@ static void forward(int number)
 
 static void on_signal(evutil_socket_t number, short what OPAL_UNUSED, void *unused OPAL_UNUSED)
 {
+    if (number == SIGUSR1 && orte_hnp_debugger_release())
+        return;
+
     bool is_running = !orte_hnp_has_finished() && !orte_hnp_is_terminating();
     bool has_ranks = is_running && orte_hnp_first_job_is_mapped();
     if (number == SIGCONT) {

@@ -49,6 +49,8 @@
 #define ORTE_KEY_FT_REQUEST "opaline.ft-request"   /* bytes for mpirun, as in ft.h */
 #define ORTE_KEY_SPAWN_ERROR "opaline.spawn-error" /* returns a string that says why the rank's spawn failed */
 #define ORTE_KEY_ONE_HOST "opaline.one-host"       /* succeeds if a spawn that names no host stays on this one */
+#define ORTE_KEY_PROCESS "opaline.process"         /* bytes, "PID EXECUTABLE"; it returns when the rank is not held */
+#define ORTE_KEY_IS_DEBUGGED "opaline.is-debugged" /* a uint32_t rank; succeeds if a debugger has attached to that */
 
 /* A daemon passes mpirun's messages on to ranks as this PMIx event, which has one of the two items. */
 #define ORTE_EVENT_FROM_HNP (PMIX_EXTERNAL_ERR_BASE - 77)

@@ -12,6 +12,7 @@
 #include "opal/mca/btl/btl.h"
 #include "opal/opal.h"
 #include "opal/progress/wait.h"
+#include "opal/shmem/cma.h"
 #include "opal/util/report.h"
 #include "opal/util/system.h"
 #include "opal/util/text.h"
@@ -31,6 +32,7 @@ void (*orte_question_hook)(uint32_t query);
 
 static int yield_when_idle;
 static bool initialized;
+static bool allows_debuggers;
 
 static const mca_param_t params[] = {
     MCA_CHOICE(
@@ -38,6 +40,8 @@ static const mca_param_t params[] = {
         .help = "Whether waiting ranks give up the processor at once; auto means when ranks outnumber processors"),
     MCA_BOOL("ft_enable", &orte_ft_enabled, "false", .level = 3, .alias = "mpi_ft_enable",
              .help = "Whether a job goes on when ranks die; mpirun --with-ft ulfm sets it"),
+    MCA_BOOL("allow_debuggers", &allows_debuggers, "false", .level = 3,
+             .help = "Whether the user's debuggers may attach to mpirun and the ranks where Yama's ptrace_scope is 1"),
     {0},
 };
 MCA_FRAMEWORK(orte, .help = "Jobs", .params = params);
@@ -126,6 +130,22 @@ static int join_job(void)
     return OPAL_SUCCESS;
 }
 
+void orte_allow_debuggers(void)
+{
+    if (allows_debuggers)
+        opal_cma_allow(OPAL_CMA_ANY_PROCESS);
+}
+
+/* Our mpirun lists the ranks' processes for debuggers. It may hold this one here until they have attached. */
+static void announce_process(void)
+{
+    char *executable = realpath("/proc/self/exe", NULL);
+    char *text = opal_format("%d%s%s", (int)getpid(), executable ? " " : "", executable ? executable : "");
+    orte_send_launcher(ORTE_KEY_PROCESS, text, strlen(text));
+    free(text);
+    free(executable);
+}
+
 static int start(const mca_layer_t *const layers[])
 {
     orte_rank_lock();
@@ -145,7 +165,12 @@ static int start(const mca_layer_t *const layers[])
     size_t modex_length;
     if (opal_btl_start(&modex, &modex_length) != OPAL_SUCCESS)
         return OPAL_ERROR;
-    return orte_process.size > 1 ? orte_pmi->publish_modex(modex, modex_length) : OPAL_SUCCESS;
+    if (orte_process.size > 1 && orte_pmi->publish_modex(modex, modex_length) != OPAL_SUCCESS)
+        return OPAL_ERROR;
+
+    orte_allow_debuggers();
+    announce_process();
+    return OPAL_SUCCESS;
 }
 
 int orte_start(const mca_layer_t *const layers[])

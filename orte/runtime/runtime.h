@@ -19,6 +19,9 @@ OPAL_API bool orte_gives_advice(void);
 /* Returns false if this is sure to be the job's only rank on its node. It works before orte_start. */
 OPAL_API bool orte_may_have_neighbours(void);
 
+/* Carries out the parameter orte_allow_debuggers in this process. orte_start does that for a rank. */
+OPAL_API void orte_allow_debuggers(void);
+
 /* Waits for every process of the job, and makes progress. Each ORTE_FENCE_INIT needs a later ORTE_FENCE_FINALIZE. */
 typedef enum { ORTE_FENCE_INIT, ORTE_FENCE_FINALIZE } orte_fence_t;
 OPAL_API int orte_fence(orte_fence_t kind);

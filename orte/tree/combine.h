@@ -24,6 +24,8 @@ typedef enum {
     ORTE_FOR_AGREEMENT,
     /* The sequence number of an ORTE_RECEIPT_REQUEST; no data. */
     ORTE_FOR_RECEIPT,
+    /* No key. For each node its number, and for each run of ranks with one executable its path, count and pids. */
+    ORTE_FOR_PROCESSES,
     ORTE_CONTRIBUTION_KINDS
 } orte_contribution_kind_t;
 

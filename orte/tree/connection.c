@@ -12,6 +12,7 @@
 #include "orte/tree/internal.h"
 
 #include "opal/util/report.h"
+#include "orte/tree/login_socket.h"
 #include "orte/tree/wire.h"
 
 #include <arpa/inet.h>
@@ -89,9 +90,13 @@ static void send_heartbeat(orte_connection_t *connection, bool silence_follows)
     write_and_free(connection, orte_numbers(ORTE_HEARTBEAT, 0, &(int){silence_follows}, 1));
 }
 
-/* A neighbour that Slurm has stopped says nothing, but its kernel still acknowledges our heartbeats. */
+/* A neighbour that Slurm or a debugger has stopped says nothing, but its kernel still acknowledges our heartbeats. */
 static bool host_acknowledges(const orte_connection_t *connection)
 {
+    /* The look at sshd's socket reads a list of all the host's sockets, so it waits until the silence is long. */
+    if (connection->socket < 0 && leads_to_parent(connection))
+        return connection->silent_beats > BEATS_PER_SILENCE / 2 && orte_login_is_acknowledged();
+
     int unacknowledged = -1;
 #ifdef TIOCOUTQ
     if (connection->socket >= 0)

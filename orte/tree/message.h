@@ -44,7 +44,7 @@
 #include "opal/util/text.h"
 
 /* Raise the number with any change below. Both ends of a connection must have the same number and release. */
-#define ORTE_PROTOCOL OPALINE_VERSION "/6"
+#define ORTE_PROTOCOL OPALINE_VERSION "/7"
 
 /* Each node has a number, and that of mpirun's own node is ORTE_HNP. */
 enum { ORTE_HNP = 0, ORTE_NODES_MAX = 1 << 17 };
@@ -88,6 +88,11 @@ typedef enum {
     ORTE_FT_LOG,          /* the position of the first of some entries of the log; those entries, as bytes */
     ORTE_FT_DECIDED,      /* key; bytes for each local member of that agreement */
 
+    /* To daemons: for debuggers. See orte/hnp/debugger.h. */
+    ORTE_HOLD,             /* whether the ranks of the first job are to be held in MPI_Init */
+    ORTE_DEBUGGER_QUERY,   /* no fields. A daemon that finds a debugger at one of those ranks sends DEBUGGER_FOUND. */
+    ORTE_DEBUGGER_REQUEST, /* request; job; rank. The REPLY is a success if a debugger has attached to that rank. */
+
     /* To daemons: recovering from the loss of one. See replay.h. */
     ORTE_REWIND,          /* the number of nodes; the parent of each, or -1 if it is lost */
     ORTE_RESUME,          /* the new epoch */
@@ -111,12 +116,13 @@ typedef enum {
     ORTE_NOTICE,           /* bytes for standard error */
 
     /* To the HNP: about ranks. */
-    ORTE_LAUNCH_FAILED, /* job; exit status; why */
-    ORTE_RANK_REPORT,   /* job; rank; bytes, as in orte/protocol/reports.h */
-    ORTE_FT_REQUEST,    /* job; rank; bytes, as in orte/protocol/ft.h */
-    ORTE_RANK_ABORTED,  /* job; rank; error code; message */
-    ORTE_RANK_VANISHED, /* job; rank. Its program has ended unfinalized, and a script around it lives on. */
-    ORTE_RANK_EXITED,   /* job; rank; signal or 0; exit status; orte_rank_state_t. It is for failures alone. */
+    ORTE_LAUNCH_FAILED,  /* job; exit status; why */
+    ORTE_RANK_REPORT,    /* job; rank; bytes, as in orte/protocol/reports.h */
+    ORTE_FT_REQUEST,     /* job; rank; bytes, as in orte/protocol/ft.h */
+    ORTE_RANK_ABORTED,   /* job; rank; error code; message */
+    ORTE_RANK_VANISHED,  /* job; rank. Its program has ended unfinalized, and a script around it lives on. */
+    ORTE_RANK_EXITED,    /* job; rank; signal or 0; exit status; orte_rank_state_t. It is for failures alone. */
+    ORTE_DEBUGGER_FOUND, /* whether it has kept a rank stopped since the last DEBUGGER_QUERY */
 
     /* To the HNP: services for the ranks. */
     ORTE_OUTPUT,    /* job; rank; descriptor; bytes, or none if it ends within a line */

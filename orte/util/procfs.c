@@ -64,6 +64,42 @@ bool orte_procfs_stat(pid_t pid, orte_procfs_stat_t *stat)
     return true;
 }
 
+bool orte_procfs_descends_from(pid_t pid, pid_t ancestor)
+{
+    orte_procfs_stat_t stat;
+    while (pid != ancestor && pid > 1 && orte_procfs_stat(pid, &stat))
+        pid = stat.parent;
+    return pid == ancestor;
+}
+
+/* Returns what follows the name of a field at the start of the line, or NULL. */
+static const char *value_of(const char *line, const char *name)
+{
+    return strncmp(line, name, strlen(name)) == 0 ? line + strlen(name) : NULL;
+}
+
+orte_procfs_tracing_t orte_procfs_tracing(pid_t pid)
+{
+    orte_procfs_tracing_t tracing = {0};
+    FILE *stream = open_file(pid, "status");
+    if (!stream)
+        return tracing;
+
+    char line[256];
+    while (fgets(line, sizeof line, stream)) {
+        const char *tracer = value_of(line, "TracerPid:");
+        const char *switches = value_of(line, "voluntary_ctxt_switches:");
+        if (tracer)
+            tracing.is_traced = strtol(tracer, NULL, 10) != 0;
+        if (switches)
+            tracing.switches = strtoull(switches, NULL, 10);
+        if (value_of(line, "State:\tt"))
+            tracing.is_stopped = true;
+    }
+    fclose(stream);
+    return tracing;
+}
+
 void orte_procfs_environment(pid_t pid, opal_strings_t *environment)
 {
     FILE *stream = open_file(pid, "environ");

@@ -22,6 +22,17 @@ typedef struct {
 /* Returns false if the process cannot be seen. */
 bool orte_procfs_stat(pid_t pid, orte_procfs_stat_t *stat);
 
+/* Whether the process is that ancestor, or a descendant of it. */
+bool orte_procfs_descends_from(pid_t pid, pid_t ancestor);
+
+/* What /proc/PID/status says about a debugger or another tracer. It is all zeros if the process cannot be seen. */
+typedef struct {
+    bool is_traced;
+    bool is_stopped;   /* by the tracer */
+    uint64_t switches; /* a count that grows each time its first thread stops or sleeps */
+} orte_procfs_tracing_t;
+orte_procfs_tracing_t orte_procfs_tracing(pid_t pid);
+
 /* Lists every process that can be seen, and returns how many. The caller frees the array. */
 size_t orte_procfs_list(pid_t **pids);
 

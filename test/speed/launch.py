@@ -12,8 +12,8 @@ UNMODELLED = 20 * MIB
 MODEL = ROOT / "test/programs/cluster_model"
 # Each host has its own copy of the variables of the first list. Those of the second are mpirun's, or never change.
 OF_EACH_HOST = ["tree/*.c", *(f"daemon/{name}.c" for name in (
-    "agreement", "call", "children", "daemon", "ft", "local_job", "login", "pmix_requests", "progress", "signals",
-    "standby", "start"))]
+    "agreement", "call", "children", "daemon", "debugger", "ft", "local_job", "login", "pmix_requests", "progress",
+    "signals", "standby", "start"))]
 SHARED = ["job/*.c", "util/*.c", "process/*.c", "hnp/*.c", "iof/*.c", "ft/*.c", "diagnostics/*.c", "tools/mpirun/*.c",
           "mca/ras/base/*.c", "mca/ras/slurm/*.c", "mca/rmaps/base/*.c", "mca/rmaps/round_robin/*.c", "mca/plm/*/*.c"]
 WRAPPED = ["_exit", "waitpid", "kill", "close", "fstat", "orte_topology_export"]

@@ -7,6 +7,7 @@
 #include "orte/job/topology.h"
 #include "orte/mca/plm/plm.h"
 #include "orte/mca/rmaps/rmaps.h"
+#include "orte/runtime/runtime.h"
 #include "orte/tools/mpirun/command_line.h"
 #include "orte/tools/mpirun/diagnostics.h"
 #include "orte/tools/mpirun/environment.h"
@@ -40,6 +41,7 @@ static int read_settings(int argc, char **argv, orte_job_t *job)
     /* An adopted process has printed the notices about its parameters already. */
     if (mca_start(mca_every_layer, !job->adopted && !orte_hnp_config.is_quiet) != OPAL_SUCCESS)
         return OPAL_ERROR;
+    orte_allow_debuggers();
     if (mpirun_export_defaults(job) != OPAL_SUCCESS || orte_hnp_signals_configure() != OPAL_SUCCESS)
         return OPAL_ERROR;
     if (mpirun_options.pid_file && report_pid(mpirun_options.pid_file) != OPAL_SUCCESS)

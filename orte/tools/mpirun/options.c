@@ -86,6 +86,7 @@ FLAG(tag_output, orte_hnp_config.tags.job_and_rank)
 FLAG(tag_host, orte_hnp_config.tags.host)
 FLAG(timestamp_output, orte_hnp_config.tags.time)
 FLAG(display_allocation, orte_hnp_config.display_allocation)
+FLAG(stop_in_init, orte_hnp_config.stops_in_init)
 FLAG(do_not_launch, orte_hnp_config.do_not_launch)
 FLAG(be_quiet, orte_hnp_config.is_quiet)
 FLAG(require_allocation, mpirun_options.needs_allocation)
@@ -272,6 +273,7 @@ const mpirun_option_t mpirun_own_options[] = {
     {"check", NULL, .apply = check, .help = "look for deadlocks and other mistakes in the use of MPI"},
     {"check-synchronous", NULL, .apply = check_synchronously, .help = "the same, with no send buffered"},
     {"profile", "DIRECTORY", .apply = profile, .help = "write profile.json and report.html there"},
+    {"stop-in-init", NULL, .apply = stop_in_init, .help = "hold the ranks in MPI_Init, and say how to attach gdb"},
     {"with-ft", "ulfm", .apply = set_fault_tolerance, .help = "let the job go on when ranks die"},
     {"initial-errhandler", "NAME", .apply = set_errhandler, .help = "start with mpi_errors_return or mpi_errors_abort"},
     {"forward-signals", "SIGNALS", .help = "pass these on to the ranks too",

@@ -2,8 +2,7 @@
 #include "orte/tools/mpirun/options.h"
 
 #define NO_DEBUGGER                                                                                                    \
-    "Opaline starts no debugger and stops no rank for one; run mpirun -n 1 gdb ./program : -n 3 ./program, or attach " \
-    "with gdb -p"
+    "Opaline starts no debugger; use --stop-in-init and attach, or run mpirun -n 1 gdb ./program : -n 3 ./program"
 #define NO_SERVER                                                                                                      \
     "Opaline has no server that outlasts a job, and no interface for tools; run each job with its own mpirun"
 
@@ -26,7 +25,7 @@ const mpirun_option_t mpirun_unsupported_options[] = {
     {"aps,mps,stats,trace,trace-pt2pt,trace-collectives,trace-imbalance",
      .notice = "--profile DIRECTORY profiles the job"},
 
-    {"debug,debugger,tv,gdb,gdba,gdb-args,gdb-ia,stop-on-exec,stop-in-init,stop-in-app", .refusal = NO_DEBUGGER},
+    {"debug,debugger,tv,gdb,gdba,gdb-args,gdb-ia,stop-on-exec,stop-in-app", .refusal = NO_DEBUGGER},
     {"dvm,hnp,system-server,keepalive,singleton,report-uri,report-events", .refusal = NO_SERVER},
     {"ompi-server,nameserver",
      .refusal =

@@ -10,6 +10,7 @@
  */
 #include "model.h"
 
+#include "orte/hnp/mpir.h"
 #include "orte/job/topology.h"
 #include "orte/protocol/ft.h"
 
@@ -271,6 +272,9 @@ static void finish_execs(void *unused OPAL_UNUSED)
         orte_child_t *child = &node->local->children[node->started];
         orte_on_exec_ended(child, OPAL_SUCCESS);
         orte_report_started(child, ORTE_BY_PMIX);
+        char process[32];
+        int length = snprintf(process, sizeof process, "%d /bin/true", (int)child->pid);
+        orte_debugger_note_process(child, process, (size_t)length, NULL, NULL);
         if (orte_tree.is_fault_tolerant)
             orte_ft_take_request(child, (const char *)&(uint64_t){opal_wire64(ORTE_FT_SUBSCRIBE)}, sizeof(uint64_t));
     }
@@ -316,6 +320,7 @@ void model_check_ranks(void)
 {
     int losses = model_setting("MODEL_LOSSES");
     CHECK(rank_count > 0 && finished_count >= node_count - losses && (losses || rank_count == job_size));
+    CHECK(losses || (MPIR_proctable_size == job_size && MPIR_proctable[job_size - 1].pid > 0));
     fprintf(stderr, "ranks=%d ", rank_count);
 }
 

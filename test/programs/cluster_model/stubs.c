@@ -5,7 +5,7 @@
 #include "opal/util/system.h"
 #include "opal/util/threads.h"
 #include "orte/daemon/inheritance.h"
-#include "orte/process/process.h"
+#include "orte/runtime/runtime.h"
 
 #include <limits.h>
 
@@ -15,6 +15,7 @@
 /* clang-format off */
 int orte_resources_prepare(bool has_no_rank_yet) { return OPAL_SUCCESS; }
 int orte_resources_check_descriptors(const orte_local_job_t *local) { return OPAL_SUCCESS; }
+void orte_allow_debuggers(void) {}
 int orte_watchdog_start(void) { return OPAL_SUCCESS; }
 void orte_watchdog_add_group(pid_t group) {}
 void orte_watchdog_remove_group(pid_t group) {}

@@ -3,7 +3,8 @@
  *
  * A provider often reports nothing when a peer dies: operations are refused for ever, or never complete. The launcher
  * reports the deaths within a job. For everything else there is a deadline. A peer that we depend on gets a ping from
- * time to time, and is lost if no answer comes within btl_ofi_timeout. Its service thread answers while it computes.
+ * time to time, and is lost if no answer comes within btl_ofi_timeout. Its service thread answers while it computes,
+ * and the deadline does not hold while a debugger is attached to it.
  *
  * An injected packet has no completion, so only the peer can say that it has arrived. A process that finalizes sends
  * each peer a goodbye, and waits until all its data has been acknowledged. The peer may be waiting for that goodbye in
@@ -12,6 +13,7 @@
  */
 #include "opal/mca/btl/ofi/ofi.h"
 
+#include "opal/proc/debugged.h"
 #include "opal/progress/service.h"
 #include "opal/util/report.h"
 #include "opal/util/system.h"
@@ -137,6 +139,8 @@ static void check_deadline(ofi_peer_t *peer)
 {
     int limit = ofi_has_left(peer) ? EXITED_SECONDS : ofi_config.timeout;
     if (!limit || peer->seconds <= limit)
+        return;
+    if (!ofi_has_left(peer) && opal_proc_may_be_debugged(peer->proc->name))
         return;
 
     lose(peer, opal_format("it has not answered on %s for %d seconds (btl_ofi_timeout)%s%s; if it is neither dead nor "

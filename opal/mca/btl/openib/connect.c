@@ -1,6 +1,7 @@
 /* The client's side of a new connection. hello.h has the protocol. */
 #include "opal/mca/btl/openib/hello.h"
 
+#include "opal/proc/debugged.h"
 #include "opal/progress/service.h"
 #include "opal/util/report.h"
 #include "opal/util/system.h"
@@ -176,6 +177,9 @@ void openib_on_client_event(openib_connection_t *connection, const struct rdma_c
         on_rejection(connection, hello);
         break;
     default:
+        /* A request to a stopped process times out. The answer about it has come by the end of the next attempt. */
+        if (event->event == RDMA_CM_EVENT_UNREACHABLE && opal_proc_may_be_debugged(connection->endpoint->proc->name))
+            connection->attempts--;
         try_again(connection, event->status < 0 ? strerror(-event->status) : rdma_event_str(event->event));
     }
 }

@@ -5,6 +5,7 @@
 #include "opal/mca/btl/tcp/tcp.h"
 
 #include "opal/net/connect.h"
+#include "opal/proc/debugged.h"
 #include "opal/progress/service.h"
 #include "opal/util/report.h"
 
@@ -104,6 +105,11 @@ static void on_unreachable(void *argument, const char *tried)
     tcp_connection_ended(connection, why);
 }
 
+static bool may_be_debugged(void *connection)
+{
+    return opal_proc_may_be_debugged(((const tcp_connection_t *)connection)->peer->name);
+}
+
 static void start_connector(tcp_connection_t *connection, const opal_protocol_t *protocol,
                             void (*failed)(void *connection, const char *tried))
 {
@@ -115,6 +121,7 @@ static void start_connector(tcp_connection_t *connection, const opal_protocol_t 
                                       .port = tcp_port_number(peer->address->port),
                                       .loopback_port = tcp_port_number(peer->address->loopback_port),
                                       .seconds = tcp_config.timeout,
+                                      .may_be_stopped = may_be_debugged,
                                       .same_host = peer->same_node,
                                       .failed = failed};
 

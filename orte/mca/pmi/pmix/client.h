@@ -20,6 +20,9 @@ void orte_pmix_look_up(opal_proc_t *proc);
 /* Returns once no look-up is being started. The caller has cleared orte_pmix_connected, so no other will be. */
 void orte_pmix_stop_look_ups(void);
 
+/* debugged.c. As opal_proc_ask_if_debugged. */
+void orte_pmix_ask_if_debugged(opal_name_t peer);
+
 /* dynamic.c */
 const orte_pmi_dynamic_t *orte_pmix_dynamic(void);
 

@@ -1,6 +1,7 @@
 /* The client of a PMIx server: our own mpirun's, Slurm's under srun --mpi=pmix, or any other. */
 #include "orte/mca/pmi/pmix/client.h"
 
+#include "opal/proc/debugged.h"
 #include "opal/progress/wait.h"
 #include "opal/shmem/cma.h"
 #include "opal/util/report.h"
@@ -181,6 +182,7 @@ static int start(void)
 
     if (orte_pmix_server_is_ours) {
         opal_self.modex_is_private = true;
+        opal_proc_ask_if_debugged = orte_pmix_ask_if_debugged;
         opal_cma_allow(orte_number_from_environment(ORTE_ENV_LAUNCHER, 0));
         orte_ft_enabled = orte_number_from_environment(ORTE_ENV_FT, 0) != 0;
     }
