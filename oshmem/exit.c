@@ -1,6 +1,7 @@
 /* Ends the whole job, for shmem_global_exit or for an error. */
 #include "oshmem/oshmem.h"
 
+#include "ompi/errhandler/caller.h"
 #include "orte/runtime/runtime.h"
 
 #include <stdarg.h>
@@ -69,7 +70,7 @@ void oshmem_fail(const oshmem_call_t *call, const char *format, ...)
     /* A call from an exit handler must not change the status that the program has chosen. */
     if (exiting)
         end_job();
-    orte_abort(EXIT_FAILURE, message);
+    orte_abort(EXIT_FAILURE, ompi_with_caller(message));
 }
 
 void oshmem_fail_uninitialized(const oshmem_call_t *call)

@@ -142,6 +142,8 @@ class Wrapper:
         requests = self.find("request", "in", "inout")
         if requests and function.role in ("start", "complete"):
             yield from self.request_fields(requests)
+        elif "flag" in self.names and self.find("logical", "out"):
+            yield ".flag = flag"
         if status := self.find("status", "out"):
             yield f".has_statuses = true, .statuses = {status.name}"
 

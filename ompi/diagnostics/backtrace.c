@@ -2,16 +2,21 @@
  * The C library's backtrace() gives the return addresses on the stack. The program's own call is the innermost of them
  * that is neither in one of our libraries nor in a function of MPI or OpenSHMEM. dladdr tells that, and its answer is
  * kept for each address. Debugging information is slow to read, so it is used only when a text is wanted.
+ *
+ * If that call comes from Python's mpi4py or ctypes, the script's own frames stand for it.
  */
 #include "ompi/diagnostics/backtrace.h"
 
 #include "ompi/diagnostics/debug_info.h"
+#include "ompi/diagnostics/python.h"
+#include "ompi/errhandler/caller.h"
 #include "opal/util/map.h"
 
 #include <dlfcn.h>
 #include <fnmatch.h>
 #include <inttypes.h>
 #include <pthread.h>
+#include <time.h>
 
 #if OPAL_HAVE_BACKTRACE
 #include <execinfo.h>
@@ -21,9 +26,8 @@
 
 enum {
     FEW_FRAMES = 6, /* Unwinding is most of the cost, and the caller is usually among so many frames. */
-    FRAMES_MAX = 64,
-    HANDLER_FRAMES = 3, /* ompi_crash_backtrace, the signal's handler, and the kernel's return path */
-    CRASH_FRAMES = 12,
+    FRAMES_MAX = OMPI_STACK_FRAMES_MAX,
+    MUTEX_SECONDS = 2,
 };
 
 struct ompi_source_location {
@@ -32,7 +36,9 @@ struct ompi_source_location {
     uintptr_t offset;    /* from where that is loaded */
     const char *symbol;  /* the linker's name for the function, or NULL */
     bool is_in_library;
-    bool is_in_api; /* A profiling library's own MPI_Send counts too, so that its caller is found. */
+    bool is_in_system;  /* It is in the run-time library of a language or of OpenMP, or in one that we use. */
+    bool is_in_binding; /* It is in the code through which Python calls C. */
+    bool is_in_api;     /* A profiling library's own MPI_Send counts too, so that its caller is found. */
 
     /* These are set when the text is first wanted. */
     const char *text;
@@ -40,8 +46,11 @@ struct ompi_source_location {
     bool has_line;
 };
 
-static pthread_mutex_t mutex = PTHREAD_MUTEX_INITIALIZER; /* It guards the locations, and libdw. */
+static ompi_source_location_t unknown = {.text = "an unknown place", .function = "?"};
+
+static pthread_mutex_t mutex = PTHREAD_MUTEX_INITIALIZER; /* It guards the locations. */
 static opal_map_t locations;                              /* by address */
+static opal_map_t script_locations;                       /* by a hash of the text and the function */
 
 static bool matches_any(const char *name, const char *const *patterns)
 {
@@ -55,8 +64,13 @@ static ompi_source_location_t *new_location(const char *address)
 {
     static const char *const libraries[] = {"libopaline-*", "libmpi_*", "libmpi.*", "libmpich*", "libmpifort*",
                                             "liboshmem*",   "mca_*",    "libasan*", NULL};
-    static const char *const api[] = {"MPI_*",   "PMPI_*",  "MPIX_*",   "PMPIX_*", "mpi_*_",
-                                      "pmpi_*_", "shmem_*", "pshmem_*", NULL};
+    /* A binding that fails may end with a jump to ompi_raise, whose frame then takes the place of its own. */
+    static const char *const api[] = {"MPI_*",   "PMPI_*",  "MPIX_*",   "PMPIX_*",    "mpi_*_",
+                                      "pmpi_*_", "shmem_*", "pshmem_*", "ompi_raise", NULL};
+    static const char *const system[] = {
+        "libc.so*",     "libc-2*",  "libm.so*", "libpthread*", "ld-*",     "linux-vdso*", "libgcc_s*", "libstdc++*",
+        "libgfortran*", "libgomp*", "libomp*",  "libiomp*",    "libtsan*", "libevent*",   "libpmix*",  NULL};
+    static const char *const bindings[] = {"MPI.*so", "libffi*", NULL};
     Dl_info found = {0};
     dladdr(address, &found);
     const char *path = found.dli_fname ? found.dli_fname : "?";
@@ -73,6 +87,8 @@ static ompi_source_location_t *new_location(const char *address)
         location->symbol = ompi_debug_info_function(address);
 
     location->is_in_library = matches_any(location->file, libraries);
+    location->is_in_system = !found.dli_fname || matches_any(location->file, system);
+    location->is_in_binding = matches_any(location->file, bindings);
     location->is_in_api = matches_any(location->symbol, api);
     return location;
 }
@@ -122,9 +138,9 @@ static int find_callers(void *const *frames, int count, ompi_source_location_t *
     return found;
 }
 
-int ompi_source_locations_of_callers(ompi_source_location_t **callers, int most, const char **call)
+/* This and find_any_callers are inlined, since each frame adds to the cost of unwinding. */
+static OPAL_ALWAYS_INLINE int find_compiled_callers(ompi_source_location_t **callers, int most, const char **call)
 {
-    static ompi_source_location_t unknown = {.text = "an unknown place", .function = "?"};
     void *frames[FRAMES_MAX];
     const char *name;
 
@@ -143,10 +159,61 @@ int ompi_source_locations_of_callers(ompi_source_location_t **callers, int most,
     return OPAL_MAX(found, 1);
 }
 
+static ompi_source_location_t *location_in_script(const char *function, const char *place)
+{
+    uint64_t hash = opal_mix(opal_hash_string(function)) ^ opal_hash_string(place);
+
+    pthread_mutex_lock(&mutex);
+    ompi_source_location_t *location = opal_map_get(&script_locations, hash);
+    if (!location) {
+        location = opal_alloc(1, sizeof *location);
+        *location =
+            (ompi_source_location_t){.text = opal_strdup(place), .function = opal_strdup(function), .has_line = true};
+        opal_map_put(&script_locations, hash, location);
+    }
+    pthread_mutex_unlock(&mutex);
+    return location;
+}
+
+/* Returns how many it has found. If there is none, the callers stay as they are. */
+static OPAL_NOINLINE int find_script_callers(ompi_source_location_t **callers, int most, bool may_wait)
+{
+    ompi_python_stack_t script;
+    if (may_wait)
+        ompi_python_own_stack(&script, most);
+    else
+        ompi_python_stack_of(pthread_self(), &script);
+
+    int count = OPAL_MIN(script.count, most);
+    for (int i = 0; i < count; i++)
+        callers[i] = location_in_script(script.frames[i].function, script.frames[i].place);
+    return count;
+}
+
+static OPAL_ALWAYS_INLINE int find_any_callers(ompi_source_location_t **callers, int most, const char **call,
+                                               bool may_wait)
+{
+    int count = find_compiled_callers(callers, most, call);
+    int in_script = callers[0]->is_in_binding ? find_script_callers(callers, most, may_wait) : 0;
+    return in_script ? in_script : count;
+}
+
+int ompi_source_locations_of_callers(ompi_source_location_t **callers, int most, const char **call)
+{
+    return find_any_callers(callers, most, call, true);
+}
+
 ompi_source_location_t *ompi_source_location_of_caller(const char **call)
 {
     ompi_source_location_t *caller;
-    ompi_source_locations_of_callers(&caller, 1, call);
+    find_any_callers(&caller, 1, call, true);
+    return caller;
+}
+
+ompi_source_location_t *ompi_source_location_of_waiter(const char **call)
+{
+    ompi_source_location_t *caller;
+    find_any_callers(&caller, 1, call, false);
     return caller;
 }
 
@@ -193,25 +260,104 @@ const char *ompi_source_location_function(ompi_source_location_t *location)
     return location->function;
 }
 
-char *ompi_crash_backtrace(void)
+/* Programs call MPI_Abort in their signal handlers, where this very thread may hold the mutex. */
+static const char *text_of_caller(void)
 {
-    void *frames[HANDLER_FRAMES + CRASH_FRAMES];
-    int count = backtrace(frames, (int)OPAL_COUNT_OF(frames));
-    char *text = opal_strdup("");
+    struct timespec deadline;
+    clock_gettime(CLOCK_REALTIME, &deadline);
+    deadline.tv_sec += MUTEX_SECONDS;
+    if (pthread_mutex_timedlock(&mutex, &deadline) != 0)
+        return unknown.text;
+    pthread_mutex_unlock(&mutex);
+
+    return ompi_source_location_text(ompi_source_location_of_waiter(NULL));
+}
+
+/* A call may fail before MPI has started. */
+__attribute__((constructor)) static void set_caller_hook(void)
+{
+    ompi_caller_hook = text_of_caller;
+}
+
+/* The C library loads its unwinder at the first use. */
+void ompi_stack_prepare(void)
+{
+    void *frame;
+    (void)backtrace(&frame, 1);
+}
+
+void ompi_stack_record(ompi_stack_t *stack, const void *handler_return)
+{
+    *stack = (ompi_stack_t){.handler_return = handler_return};
+    (void)backtrace(stack->frames, FRAMES_MAX);
+}
+
+/* Returns the number of frames. The caller holds the mutex. */
+static int locate_frames(const ompi_stack_t *stack, ompi_source_location_t **frames)
+{
+    int first = 0;
+    if (stack->handler_return) {
+        while (first < FRAMES_MAX && stack->frames[first] != stack->handler_return)
+            first++;
+        first++;
+    }
+
+    int count = 0;
+    for (int i = first; i < FRAMES_MAX && stack->frames[i]; i++) {
+        frames[count] = i == first ? location_at(stack->frames[i]) : location_of_call(stack->frames[i]);
+        count++;
+    }
+    return count;
+}
+
+static bool is_in_interpreter(const ompi_source_location_t *location)
+{
+    return location->is_in_binding || location->address - location->offset == ompi_python_interpreter();
+}
+
+/* In a static link, the frames inside a function of the API are in the program's file, and yet are ours. */
+static bool is_programs(ompi_source_location_t *const *frames, int count, int index)
+{
+    for (int i = index; i < count && (i == index || !OPAL_HAVE_SHARED_LIBRARIES); i++)
+        if (frames[i]->is_in_api)
+            return false;
+    return !frames[index]->is_in_library && !frames[index]->is_in_system;
+}
+
+/* The caller holds the mutex. */
+static char *text_of_frame(ompi_source_location_t *location, bool is_programs)
+{
+    describe(location);
+    if (!is_programs && location->symbol && (location->is_in_api || location->is_in_system))
+        return opal_strdup(location->is_in_api ? without_profiling_prefix(location->symbol) : location->function);
+    return location->has_line ? opal_format("%s at %s", location->function, location->text)
+                              : opal_strdup(location->text);
+}
+
+void ompi_stack_describe(const ompi_stack_t *stack, const pthread_t *thread, int inner, int most, opal_strings_t *texts)
+{
+    ompi_python_stack_t script = {0};
+    if (thread)
+        ompi_python_stack_of(*thread, &script);
+    ompi_source_location_t *frames[FRAMES_MAX];
+    size_t end = texts->count + (size_t)most;
 
     pthread_mutex_lock(&mutex);
-    for (int i = HANDLER_FRAMES; i < count; i++) {
-        /* The interrupted frame's address is that of the faulting instruction, and no return address. */
-        ompi_source_location_t *location = i == HANDLER_FRAMES ? location_at(frames[i]) : location_of_call(frames[i]);
-        describe(location);
-
-        char *longer = location->has_line ? opal_format("%s    %s at %s\n", text, location->function, location->text)
-                                          : opal_format("%s    %s\n", text, location->text);
-        free(text);
-        text = longer;
-        if (!strcmp(location->function, "main"))
+    int count = locate_frames(stack, frames);
+    for (int i = 0; i < count && texts->count < end; i++) {
+        if (script.count && is_in_interpreter(frames[i]))
+            break;
+        bool is_own = is_programs(frames, count, i);
+        bool is_called = i + 1 < count && is_programs(frames, count, i + 1);
+        if (is_own)
+            inner = 0;
+        if (i < inner || is_own || is_called)
+            opal_strings_take(texts, text_of_frame(frames[i], is_own));
+        if (is_own && !strcmp(frames[i]->function, "main"))
             break;
     }
     pthread_mutex_unlock(&mutex);
-    return text;
+
+    for (int i = 0; i < script.count && texts->count < end; i++)
+        opal_strings_take(texts, opal_format("%s at %s", script.frames[i].function, script.frames[i].place));
 }

@@ -98,7 +98,7 @@ void ompi_blockers_add_subject(ompi_blockers_t *blockers, const opal_subject_t *
     } else if (subject->kind == OMPI_AWAITS_ANY_REQUEST) {
         blockers->any_is_enough = true;
         for (int i = 0; i < awaited->count; i++)
-            if (awaited->requests[i] && awaited->requests[i]->active)
+            if (ompi_request_is_pending(awaited->requests[i]))
                 add_request(blockers, awaited->requests[i]);
     } else if (subject->kind == OMPI_AWAITS_PEER) {
         add_awaited_peer(blockers, awaited->comm, awaited->peer, awaited->tag);

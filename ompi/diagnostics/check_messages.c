@@ -69,10 +69,15 @@ static unsigned announce_location(ompi_source_location_t *location)
     return id;
 }
 
-/* The library's own messages get no label. MPI_Start does not show the types, so its sends match any. */
+/*
+ * The library's own messages get no label, but for the checker's summary of a nonblocking collective, which is left
+ * over if the next rank skips the call. MPI_Start does not show the types, so its sends match any.
+ */
 static uint64_t label_send(int tag)
 {
     const ompi_call_t *call = ompi_current_call;
+    if (tag == OMPI_TAG_CHECK_CALL && call && call->new_request)
+        return encode_label((label_t){.location = announce_location(call->location), .type = TYPE_ANY});
     if (tag < 0 || !call || (call->kind != OMPI_CALL_MESSAGE && call->kind != OMPI_CALL_START))
         return 0;
 
@@ -175,6 +180,12 @@ static void report_if_unreceived(const ompi_pending_t *pending, void *unused OPA
         return;
 
     unsigned location = decode_label(pending->label).location;
+    if (pending->tag == OMPI_TAG_CHECK_CALL) {
+        ompi_report_diagnostic(OMPI_SEVERITY_MISTAKE, (const void *)(uintptr_t)location,
+                               "a collective was skipped: the one on %s that rank %u called at {place %u}",
+                               ompi_comm_label(pending->comm), opal_name_rank(pending->sender), location);
+        return;
+    }
     ompi_report_diagnostic(OMPI_SEVERITY_MISTAKE, (const void *)(uintptr_t)location,
                            "a message was never received: %zu bytes with tag %d, which rank %u sent at {place %u}",
                            pending->bytes, pending->tag, opal_name_rank(pending->sender), location);

@@ -1,4 +1,4 @@
-/* Reads the symbol tables and line tables of this process's files, with libdw. The caller serialises all calls. */
+/* Reads the symbol tables and line tables of this process's files, with libdw. It is thread-safe. */
 #ifndef OMPI_DIAGNOSTICS_DEBUG_INFO_H
 #define OMPI_DIAGNOSTICS_DEBUG_INFO_H
 

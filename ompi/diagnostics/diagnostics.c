@@ -3,6 +3,7 @@
 
 #include "ompi/diagnostics/checker.h"
 #include "ompi/diagnostics/internal.h"
+#include "ompi/diagnostics/libdw.h"
 #include "ompi/diagnostics/memchecker.h"
 #include "ompi/diagnostics/profiler.h"
 #include "opal/mca/base/mca.h"
@@ -19,6 +20,8 @@ static const mca_param_t params[] = {
              .help = "Time each call; mpirun --profile sets it"),
     MCA_BOOL("backtrace", &ompi_diagnostics_config.backtrace, "true", .level = 3,
              .help = "Show where a rank crashed, unless the program handles that signal itself"),
+    MCA_STRING("debug_directory", &ompi_debug_directory, OMPI_DEBUG_DIRECTORY, .level = 4,
+               .help = "Where separate files of debugging information are, as for gdb's debug-file-directory"),
     {0},
 };
 MCA_FRAMEWORK(watch, .help = "Tools that say what is wrong", .params = params);

@@ -5,22 +5,28 @@
  * 2. Each thread that is waiting, or that makes a fruitless test, sees that and describes itself.
  * 3. The service thread adds the pending transfers and unmatched messages, and sends the answer. It does so soon after
  *    the first thread has described itself, or after ORTE_ANSWER_MS if none has, which means that all are outside MPI.
+ *    If the user will see the answer, it first waits for a search for the threads outside MPI.
  */
 #include "ompi/diagnostics/internal.h"
 
+#include "ompi/diagnostics/activity.h"
 #include "ompi/diagnostics/blockers.h"
-#include "ompi/diagnostics/report.h"
+#include "ompi/diagnostics/outside.h"
+#include "ompi/diagnostics/thread_stack.h"
+#include "ompi/diagnostics/window_locks.h"
 #include "ompi/instance/instance.h"
 #include "opal/progress/service.h"
-#include "opal/staging/staging.h"
 #include "orte/protocol/reports.h"
 #include "orte/runtime/runtime.h"
+#include "orte/util/array.h"
 
-#include <dirent.h>
 #include <event2/event.h>
-#include <signal.h>
+#include <inttypes.h>
 
 enum { POLL_MS = 40, ITEMS_MAX = 8, SUBJECTS_MAX = 8, TAG_TEXT_MAX = 32 };
+
+_Thread_local ompi_awaited_lock_t *ompi_awaited_lock;
+void (*_Atomic ompi_held_locks_hook)(ompi_report_t *report);
 
 /* It guards `query` and changes of opal_hang_query. Once that is 0 again, the service thread has `query` to itself. */
 static pthread_mutex_t mutex = PTHREAD_MUTEX_INITIALIZER;
@@ -28,8 +34,10 @@ static pthread_mutex_t mutex = PTHREAD_MUTEX_INITIALIZER;
 static struct {
     uint32_t number; /* mpirun's */
     int elapsed_ms;
+    bool has_searched, has_poller;
     int waiting_threads;
-    const void *subjects[SUBJECTS_MAX]; /* what the latest of those threads wait for */
+    int *thread_ids;                    /* the kernel's, for each of those */
+    const void *subjects[SUBJECTS_MAX]; /* what the latest of them wait for */
     ompi_report_t waits;                /* a line for each of them */
 } query;
 
@@ -52,12 +60,15 @@ static const char *format_tag(int tag, char text[TAG_TEXT_MAX])
     return text;
 }
 
+/* `wait` is NULL in a test or a probe, which the program may be calling in a loop. */
 static int wait_mode(const opal_wait_t *wait, const char *call, const ompi_blockers_t *blockers)
 {
     if (wait && !wait->subject.kind && !strcmp(call, "MPI_Finalize"))
         return ORTE_WAIT_END;
     if (blockers->is_unknown)
         return ORTE_WAIT_UNKNOWN;
+    if (!wait)
+        return ORTE_WAIT_POLL;
     return blockers->any_is_enough ? ORTE_WAIT_ANY : ORTE_WAIT_ALL;
 }
 
@@ -75,11 +86,19 @@ static void end_wait_line(const char *call, const char *location, const ompi_pen
     }
 }
 
-/* The caller holds the mutex. */
+/* The caller of these three holds the mutex. */
+static void count_thread(const void *subject)
+{
+    query.thread_ids = orte_array_make_room(query.thread_ids, query.waiting_threads, sizeof *query.thread_ids);
+    query.thread_ids[query.waiting_threads] = ompi_thread_id();
+    query.subjects[query.waiting_threads % SUBJECTS_MAX] = subject;
+    query.waiting_threads++;
+}
+
 static void add_wait(opal_wait_t *wait, const char *call, const char *location, const ompi_blockers_t *blockers)
 {
-    query.subjects[query.waiting_threads % SUBJECTS_MAX] = wait ? wait->subject.what : NULL;
-    query.waiting_threads++;
+    count_thread(wait ? wait->subject.what : NULL);
+    query.has_poller |= !wait;
 
     unsigned age = 0;
     if (wait) {
@@ -90,7 +109,37 @@ static void add_wait(opal_wait_t *wait, const char *call, const char *location, 
     end_wait_line(call, location, &blockers->first_transfer);
 }
 
-/* Step 2. `wait` is NULL in a test or a probe, which the program may be calling in a loop. */
+/* A lock on another host is polled by many short waits, so it has an age of its own. */
+static void add_lock_wait(ompi_awaited_lock_t *lock, const char *call, const char *location)
+{
+    count_thread(NULL);
+    fprintf(query.waits.stream, "wait\t%u\t%c\t\t", lock->hang_queries, ORTE_WAIT_UNKNOWN);
+    lock->hang_queries++;
+
+    int target = ompi_job_rank(lock->comm->group, lock->rank);
+    if (target < 0) {
+        ompi_report_end_line(&query.waits, "in %s at %s", call, location);
+        return;
+    }
+    ompi_report_end_line(&query.waits, "in %s at %s, taking %s lock on rank %d", call, location,
+                         lock->is_exclusive ? "an exclusive" : "a shared", target);
+    fprintf(query.waits.stream, "wants\t%" PRIu64 "\t%d\t%d\n", lock->comm->context, lock->is_exclusive, target);
+}
+
+/* Only an intercepted call shows what a poll is for. A probe on an intercommunicator may be for another job. */
+static void add_polled_ranks(ompi_blockers_t *blockers)
+{
+    const ompi_call_t *call = ompi_current_call;
+    if (!call || !ompi_call_is_poll(call) || (call->comm && call->comm->remote_group)) {
+        blockers->is_unknown = true;
+        return;
+    }
+
+    ompi_awaited_t awaited = {.requests = call->requests, .count = call->request_count};
+    ompi_blockers_add_subject(blockers, &(opal_subject_t){OMPI_AWAITS_ANY_REQUEST, &awaited});
+}
+
+/* Step 2. */
 static void describe_thread(opal_wait_t *wait)
 {
     static _Thread_local unsigned last_answered;
@@ -100,60 +149,23 @@ static void describe_thread(opal_wait_t *wait)
     last_answered = serial;
 
     const char *call;
-    const char *location = ompi_source_location_text(ompi_source_location_of_caller(&call));
+    const char *location = ompi_source_location_text(ompi_source_location_of_waiter(&call));
     ompi_blockers_t blockers;
     ompi_blockers_open(&blockers);
     if (wait)
         ompi_blockers_add_subject(&blockers, &wait->subject);
     else
-        blockers.is_unknown = true;
+        add_polled_ranks(&blockers);
     ompi_blockers_close(&blockers);
 
     /* The answer may have been sent meanwhile. */
     pthread_mutex_lock(&mutex);
-    if (opal_hang_query == serial)
+    if (opal_hang_query == serial && ompi_awaited_lock)
+        add_lock_wait(ompi_awaited_lock, call, location);
+    else if (opal_hang_query == serial)
         add_wait(wait, call, location, &blockers);
     pthread_mutex_unlock(&mutex);
     free(blockers.ranks);
-}
-
-/* The library's own threads, and those of its dependencies, block every signal. */
-static bool is_program_thread(const char *thread_id)
-{
-    char *path = opal_format("/proc/self/task/%s/status", thread_id);
-    FILE *status = fopen(path, "re");
-    free(path);
-    if (!status)
-        return true;
-
-    unsigned long long blocked = 0;
-    char line[128];
-    while (fgets(line, sizeof line, status))
-        if (!strncmp(line, "SigBlk:", strlen("SigBlk:")))
-            blocked = strtoull(line + strlen("SigBlk:"), NULL, 16);
-    fclose(status);
-
-    unsigned long long segv_bit = 1ULL << (SIGSEGV - 1);
-    return !(blocked & segv_bit);
-}
-
-/* Whether the program may have a thread that is not waiting, or a GPU at work, that could end the others' waits. */
-static bool may_be_outside_mpi(void)
-{
-    if (!query.waiting_threads || opal_open_stagings > 0)
-        return true;
-    if (!ompi_instance_has_threads())
-        return false;
-    DIR *threads = opendir("/proc/self/task");
-    if (!threads)
-        return true;
-
-    int count = 0;
-    for (const struct dirent *entry = readdir(threads); entry; entry = readdir(threads))
-        if (entry->d_name[0] != '.' && is_program_thread(entry->d_name))
-            count++;
-    closedir(threads);
-    return count > query.waiting_threads;
 }
 
 static void add_if_in_background(const ompi_pending_t *pending, void *blockers)
@@ -223,6 +235,26 @@ static void report_items(ompi_report_t *report)
         fprintf(report->stream, "item\t\t%zu more unmatched messages\n", items.message_count - ITEMS_MAX);
 }
 
+/* If no thread is in MPI, the first one that was found stands for the rank. */
+static void report_threads_outside(ompi_report_t *report, bool is_in_mpi)
+{
+    opal_strings_t places = query.has_searched ? ompi_outside_take_places() : (opal_strings_t){0};
+    size_t next = 0;
+    if (!is_in_mpi) {
+        fprintf(report->stream, "wait\t0\t%c\t\t", ORTE_WAIT_UNKNOWN);
+        ompi_report_end_line(report, "%s%s%s",
+                             ompi_world_state == OMPI_WORLD_FINALIZED ? "past MPI_Finalize" : "outside MPI",
+                             places.count ? ", " : "", places.count ? places.items[0] : "");
+        next++;
+    }
+
+    for (; next < places.count; next++) {
+        fputs("item\t\t", report->stream);
+        ompi_report_end_line(report, "another thread %s", places.items[next]);
+    }
+    opal_strings_free(&places);
+}
+
 /* Step 3. */
 static void send_answer(void)
 {
@@ -231,17 +263,39 @@ static void send_answer(void)
     fclose(query.waits.stream);
     pthread_mutex_unlock(&mutex);
 
+    ompi_activity_t activity = ompi_activity_since_last_query(query.thread_ids, query.waiting_threads);
     ompi_report_t report;
     ompi_report_open(&report);
-    fprintf(report.stream, "answer\t%u\t%d\n%s", query.number, may_be_outside_mpi() ? 1 : 0, query.waits.text);
+    fprintf(report.stream, "answer\t%u\t%d\t%d\n%s", query.number, activity.level, activity.has_called,
+            query.waits.text);
     free(query.waits.text);
-    if (!query.waiting_threads)
-        fprintf(report.stream, "wait\t0\t%c\t\t%s\n", ORTE_WAIT_UNKNOWN,
-                ompi_world_state == OMPI_WORLD_FINALIZED ? "past MPI_Finalize" : "outside MPI");
 
+    /* A loop that sleeps between its polls may have made none during the query. */
+    bool has_slow_poller = activity.level == ORTE_ACTIVITY_IDLE && activity.poll_name && !query.has_poller;
+    if (has_slow_poller) {
+        fprintf(report.stream, "wait\t0\t%c\t\t", ORTE_WAIT_POLL);
+        ompi_report_end_line(&report, "in %s at %s", activity.poll_name,
+                             ompi_source_location_text(activity.poll_location));
+    }
+    report_threads_outside(&report, query.waiting_threads || has_slow_poller);
+
+    if (ompi_held_locks_hook)
+        ompi_held_locks_hook(&report);
     report_background(&report);
     report_items(&report);
     ompi_report_send(&report);
+}
+
+/* The caller holds the mutex. Unless the thread level lets them call MPI, other threads are not what a waiter lacks. */
+static bool is_search_over(void)
+{
+    if (!(query.number & ORTE_QUERY_IS_FOR_USER) || (query.waiting_threads && !ompi_instance_has_threads()))
+        return true;
+
+    if (!query.has_searched)
+        ompi_outside_search(query.thread_ids, query.waiting_threads);
+    query.has_searched = true;
+    return !ompi_outside_is_searching() || query.elapsed_ms >= ORTE_SEARCH_MS;
 }
 
 static void poll_later(void);
@@ -249,7 +303,7 @@ static void poll_later(void);
 static void on_poll(evutil_socket_t fd OPAL_UNUSED, short what OPAL_UNUSED, void *unused OPAL_UNUSED)
 {
     pthread_mutex_lock(&mutex);
-    bool is_due = query.waiting_threads || query.elapsed_ms >= ORTE_ANSWER_MS;
+    bool is_due = (query.waiting_threads || query.elapsed_ms >= ORTE_ANSWER_MS) && is_search_over();
     query.elapsed_ms += POLL_MS;
     pthread_mutex_unlock(&mutex);
 
@@ -275,6 +329,8 @@ static void begin_query(void *number)
     query.number = (uint32_t)(uintptr_t)number;
     if (!is_under_way) {
         query.elapsed_ms = 0;
+        query.has_searched = false;
+        query.has_poller = false;
         query.waiting_threads = 0;
         memset(query.subjects, 0, sizeof query.subjects);
         ompi_report_open(&query.waits);
@@ -295,6 +351,7 @@ static void on_query(uint32_t number)
 
 void ompi_hang_query_start(void)
 {
+    ompi_thread_stack_start();
     opal_hang_query_hook = describe_thread;
     orte_question_hook = on_query;
 }

@@ -9,6 +9,7 @@
  */
 #include "ompi/diagnostics/internal.h"
 
+#include "ompi/diagnostics/activity.h"
 #include "ompi/diagnostics/checker.h"
 #include "ompi/diagnostics/memchecker.h"
 #include "ompi/diagnostics/profiler.h"
@@ -354,6 +355,8 @@ int ompi_call_leave(ompi_call_t *call, int rc)
     if (ompi_diagnostics_config.check) {
         ompi_check_note_arrivals();
         ompi_check_thread_leave(call);
+        ompi_activity_note_call(call, rc);
+        ompi_crash_handler_cover_thread();
     }
 
     ompi_memchecker_leave(call);

@@ -37,4 +37,7 @@ static inline ompi_group_t *ompi_peers_of(const ompi_comm_t *comm)
 void ompi_hang_query_start(void);
 void ompi_crash_handler_start(void);
 
+/* Gives this thread the second stack that the handler needs after a stack overflow. It may be repeated. */
+void ompi_crash_handler_cover_thread(void);
+
 #endif

@@ -1,6 +1,7 @@
 /* Error handlers: making them, attaching them to objects, and choosing and calling the one for an error. */
 #include "ompi/errhandler/errhandler.h"
 
+#include "ompi/errhandler/caller.h"
 #include "opal/util/text.h"
 #include "orte/protocol/protocol.h"
 #include "orte/runtime/runtime.h"
@@ -128,13 +129,20 @@ void ompi_set_error_context_handler(ompi_errhandler_t *errhandler, ompi_kind_t k
         error_context = (error_context_t){ompi_retain(errhandler), kind, (uint32_t)(uintptr_t)handle};
 }
 
+const char *(*ompi_caller_hook)(void);
+
+char *ompi_with_caller(const char *message)
+{
+    return ompi_caller_hook ? opal_format("%s; the call is at %s", message, ompi_caller_hook()) : opal_strdup(message);
+}
+
 /* MPI_ERRORS_ARE_FATAL and MPI_ERRORS_ABORT both end the whole job. */
 static _Noreturn void abort_for_error(int code, const char *call)
 {
     const char *name = ompi_error_name(code);
     char *message =
         opal_format("%s failed with %s: %s", call, name ? name : "an error code of the program's", opal_last_error());
-    orte_abort(code == MPI_SUCCESS ? MPI_ERR_UNKNOWN : code, message);
+    orte_abort(code == MPI_SUCCESS ? MPI_ERR_UNKNOWN : code, ompi_with_caller(message));
 }
 
 int ompi_raise(void *owner, int code, const char *call)

@@ -2,6 +2,7 @@
 #include "ompi/runtime/runtime.h"
 
 #include "ompi/dpm/dpm.h"
+#include "ompi/errhandler/caller.h"
 #include "ompi/info/info.h"
 #include "ompi/mca/pml/pml.h"
 #include "ompi/message/buffered.h"
@@ -157,7 +158,8 @@ int ompi_is_thread_main(int *flag)
 int ompi_abort(ompi_comm_t *comm, int errorcode)
 {
     const char *name = comm ? ompi_name_or(comm->name, "") : "";
-    char *message = opal_format("MPI_Abort was called%s%s with error code %d", *name ? " on " : "", name, errorcode);
+    char *cause = opal_format("MPI_Abort was called%s%s with error code %d", *name ? " on " : "", name, errorcode);
+    char *message = ompi_with_caller(cause);
 
     /* In a fault-tolerant job, aborting a communicator of one rank is that rank's failure, and the others go on. */
     bool is_alone = comm && comm != world && !comm->remote_group && comm->size == 1;

@@ -14,6 +14,7 @@
 #include "ompi/info/info.h"
 #include "ompi/op/op.h"
 #include "ompi/win/control.h"
+#include "ompi/win/lock.h"
 #include "ompi/win/osc.h"
 #include "opal/util/sparse.h"
 #include "opal/util/text.h"
@@ -191,6 +192,7 @@ static int create(int flavor, void *base, MPI_Aint size, int64_t disp_unit, ompi
 
     ompi_win_set_info(win, info);
     ompi_set_kind(win, OMPI_KIND_WIN);
+    ompi_win_show_locks(win, true);
     *made = win;
     return MPI_SUCCESS;
 }

@@ -3,6 +3,7 @@
 
 #include "ompi/info/info.h"
 #include "ompi/win/epoch.h"
+#include "ompi/win/lock.h"
 #include "opal/util/sparse.h"
 
 static void destroy(void *window)
@@ -36,6 +37,7 @@ void ompi_win_release(ompi_win_t *win, int rc)
 {
     bool may_still_be_accessed = win->comm && ompi_ft_is_failure(rc);
     ompi_set_kind(win, OMPI_KIND_NONE);
+    ompi_win_show_locks(win, false);
     if (may_still_be_accessed && win->exposed)
         opal_rma_close(&win->memory_region);
 

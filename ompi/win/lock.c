@@ -21,6 +21,7 @@
  */
 #include "ompi/win/lock.h"
 
+#include "ompi/diagnostics/window_locks.h"
 #include "ompi/win/control.h"
 #include "opal/util/system.h"
 
@@ -240,11 +241,13 @@ static OPAL_NOINLINE void wait_as_reader(attempt_t *attempt)
 {
     ompi_win_control_t *control = attempt->member->mapped_lock;
     uint64_t place = served(attempt->word) + 1;
+    ompi_awaited_lock = &(ompi_awaited_lock_t){.comm = attempt->win->comm, .rank = attempt->member->rank};
     if (control)
         OPAL_WAIT_ON_QUEUE(ompi_win_vci(attempt->win), &control->readers,
                            read_and_check(attempt, no_writer_is_inside, place));
     else
         wait_by_polling(attempt, no_writer_is_inside, place);
+    ompi_awaited_lock = NULL;
 }
 
 /* Reads the word only if the slot has had a turn since `*turns_seen`. The turn comes after the change that it tells of.
@@ -353,9 +356,12 @@ static void acquire_exclusive(attempt_t *attempt)
     fetch_and_add(attempt, TICKET);
     uint64_t ticket = taken(attempt->word);
     attempt->word += TICKET;
+    ompi_awaited_lock =
+        &(ompi_awaited_lock_t){.comm = attempt->win->comm, .rank = attempt->member->rank, .is_exclusive = true};
     do {
         wait_as_writer(attempt, ticket);
     } while (!compare_and_swap(attempt, with_writer_inside(attempt->word, ticket)));
+    ompi_awaited_lock = NULL;
 }
 
 int ompi_win_acquire_lock(ompi_win_t *win, ompi_win_member_t *member, bool exclusive)

@@ -13,4 +13,7 @@ void ompi_win_release_lock(ompi_win_t *win, ompi_win_member_t *member, bool excl
 /* After a change that has left the lock of a mapped control block as `word`: wakes those who may now go in. */
 void ompi_win_wake_lock_waiters(const ompi_win_t *win, ompi_win_control_t *control, uint64_t word);
 
+/* held_locks.c: says whether hang queries may read the window's members, to see which of them are locked. */
+void ompi_win_show_locks(ompi_win_t *win, bool shows);
+
 #endif

@@ -9,6 +9,7 @@
  * An epoch costs one atomic in each direction for each pair, and no round trip: the count takes effect after the
  * accesses. A target cannot post again before the origin has completed, so one bit is enough, and adding it sets it.
  */
+#include "ompi/request/request.h"
 #include "ompi/win/control.h"
 #include "ompi/win/epoch.h"
 
@@ -81,8 +82,9 @@ static int wait_for_post(ompi_win_t *win, int rank)
     _Atomic uint64_t *word = (void *)((char *)win->control + ompi_win_post_offset(win, rank));
     uint64_t bit = post_bit(rank);
     uint64_t grace_from = 0;
-    OPAL_WAIT_ON_QUEUE(ompi_win_vci(win), &win->control->waitqueue,
-                       (*word & bit) || ompi_ft_gives_up(win->comm, &grace_from));
+    ompi_awaited_t awaited = {.comm = win->comm, .peer = rank, .tag = OMPI_TAG_COLLECTIVE};
+    OPAL_WAIT_FOR(OMPI_AWAITS_PEER, &awaited, ompi_win_vci(win), &win->control->waitqueue,
+                  (*word & bit) || ompi_ft_gives_up(win->comm, &grace_from));
     if (OPAL_UNLIKELY(!(*word & bit)))
         return ompi_ft_explain(win->comm, MPIX_ERR_PROC_FAILED);
 
@@ -183,8 +185,11 @@ int ompi_win_wait(ompi_win_t *win)
     if (win->posted == OMPI_WIN_NOT_POSTED)
         return ompi_win_fail_not_open("MPI_Win_post");
 
+    /* The count does not say which origins have completed, so a hang report takes any member for one that is left. */
+    ompi_awaited_t awaited = {.comm = win->comm, .peer = MPI_ANY_SOURCE, .tag = OMPI_TAG_COLLECTIVE};
     int rc = MPI_SUCCESS;
-    OPAL_WAIT_ON_QUEUE(ompi_win_vci(win), &win->control->waitqueue, try_to_end_exposure(win, &rc));
+    OPAL_WAIT_FOR(OMPI_AWAITS_PEER, &awaited, ompi_win_vci(win), &win->control->waitqueue,
+                  try_to_end_exposure(win, &rc));
     opal_rma_show_order();
     return rc;
 }

@@ -28,11 +28,29 @@ static size_t set_default_stack(size_t bytes OPAL_UNUSED, size_t above OPAL_UNUS
 }
 #endif
 
+static void fill_our_mask(sigset_t *mask)
+{
+    static const int faults[] = {SIGSEGV, SIGBUS, SIGFPE, SIGILL, SIGSYS};
+    sigfillset(mask);
+    for (size_t i = 0; i < OPAL_COUNT_OF(faults); i++)
+        sigdelset(mask, faults[i]);
+}
+
+bool opal_threads_is_our_mask(const sigset_t *mask)
+{
+    sigset_t ours;
+    fill_our_mask(&ours);
+    for (int number = 1; number <= OPAL_STANDARD_SIGNALS; number++)
+        if (number != SIGKILL && number != SIGSTOP && sigismember(mask, number) != sigismember(&ours, number))
+            return false;
+    return true;
+}
+
 void opal_threads_begin(opal_thread_defaults_t *saved)
 {
-    sigset_t all;
-    sigfillset(&all);
-    pthread_sigmask(SIG_SETMASK, &all, &saved->signals);
+    sigset_t ours;
+    fill_our_mask(&ours);
+    pthread_sigmask(SIG_SETMASK, &ours, &saved->signals);
     feholdexcept(&saved->floating_point);
     saved->stack_bytes = set_default_stack(USUAL_STACK_BYTES, LARGE_STACK_BYTES);
 }

@@ -21,6 +21,13 @@ typedef struct {
 OPAL_API void opal_threads_begin(opal_thread_defaults_t *saved);
 OPAL_API void opal_threads_end(const opal_thread_defaults_t *saved);
 
+/*
+ * Whether a thread with that signal mask was started between those two. Such a thread blocks all but the signals of its
+ * own faults, which would otherwise end the process and run no handler. Only the standard signals are compared.
+ */
+enum { OPAL_STANDARD_SIGNALS = 31 };
+OPAL_API bool opal_threads_is_our_mask(const sigset_t *mask);
+
 /* Fails unless two more threads can be started now. Call it before a library that would not notice such a failure. */
 OPAL_API int opal_threads_probe(void);
 

@@ -9,6 +9,9 @@
  * Every doubt removes a rank, so a deadlock may be missed, but a slow job is not taken for one. The answers are not
  * given at one instant, which is why a wait must have stayed unchanged over several queries. P ranks take at most P
  * passes.
+ *
+ * The same reduction finds the ranks that are only suspected. It then keeps those that are idle, if they have been so
+ * for much longer.
  */
 #include "orte/diagnostics/answers.h"
 
@@ -16,13 +19,16 @@
 
 enum {
     STUCK_AGE = 2, /* Three queries, about a second apart, have found the wait with no message in between. */
+    SUSPECT_AGE = 7,
     CYCLE_SHOWN_MAX = 12,
 };
 
 typedef struct {
     const orte_diag_answers_t *answers;
+    bool only_suspects;
     hwloc_bitmap_t stuck;
-    int not_finalizing; /* a stuck rank that keeps the others in MPI_Finalize, or -1 */
+    hwloc_bitmap_t polled; /* the ranks whose locks are awaited, if it only suspects */
+    int not_finalizing;    /* a stuck rank that keeps the others in MPI_Finalize, or -1 */
 } graph_t;
 
 static bool is_finalizing(const orte_diag_answer_t *answer)
@@ -60,18 +66,32 @@ static int find_blocker(const graph_t *graph, int rank, const orte_diag_entry_t 
     return blocker;
 }
 
+static bool may_end(const graph_t *graph, int rank, const orte_diag_entry_t *wait)
+{
+    if (wait->mode == ORTE_WAIT_UNKNOWN)
+        return true;
+
+    /* A loop may poll for more than the one query has seen, so any rank may end it. */
+    if (wait->mode == ORTE_WAIT_POLL)
+        return !graph->only_suspects || hwloc_bitmap_weight(graph->stuck) < graph->answers->size;
+
+    /* A rank on another host polls for a lock with messages, which keep the waits of the lock's own rank young. */
+    bool is_old = wait->age >= STUCK_AGE;
+    if (graph->only_suspects)
+        is_old = wait->age >= SUSPECT_AGE || hwloc_bitmap_isset(graph->polled, (unsigned)rank);
+    return !is_old || find_blocker(graph, rank, wait) < 0;
+}
+
+/* A rank that a debugger had stopped has old waits, and may have messages for them. So it must keep answering too. */
 static bool may_go_on(const graph_t *graph, int rank)
 {
     const orte_diag_answer_t *answer = &graph->answers->ranks[rank];
-    if (!answer->has_answered || answer->may_be_outside_mpi)
+    if (graph->only_suspects ? answer->idle_queries < SUSPECT_AGE : answer->inactive_queries <= STUCK_AGE)
         return true;
 
-    for (const orte_diag_entry_t *entry = answer->entries; entry; entry = entry->next) {
-        if (!entry->is_wait)
-            continue;
-        if (entry->age < STUCK_AGE || entry->mode == ORTE_WAIT_UNKNOWN || find_blocker(graph, rank, entry) < 0)
+    for (const orte_diag_entry_t *entry = answer->entries; entry; entry = entry->next)
+        if (entry->is_wait && may_end(graph, rank, entry))
             return true;
-    }
     return false;
 }
 
@@ -138,4 +158,46 @@ bool orte_diag_print_deadlock(FILE *out, const orte_diag_answers_t *answers)
         print_cycle(out, &graph);
     hwloc_bitmap_free(graph.stuck);
     return is_deadlock;
+}
+
+hwloc_bitmap_t orte_diag_suspect_deadlock(const orte_diag_answers_t *answers)
+{
+    graph_t graph = {
+        .answers = answers, .only_suspects = true, .stuck = hwloc_bitmap_alloc(), .polled = hwloc_bitmap_alloc()};
+    for (int rank = 0; rank < answers->size; rank++)
+        for (const orte_diag_entry_t *entry = answers->ranks[rank].entries; entry; entry = entry->next)
+            if (entry->is_wait && entry->targets)
+                hwloc_bitmap_or(graph.polled, graph.polled, entry->targets);
+
+    hwloc_bitmap_set_range(graph.stuck, 0, answers->size - 1);
+    reduce(&graph);
+    hwloc_bitmap_free(graph.polled);
+    return graph.stuck;
+}
+
+static bool keeps_out(const orte_diag_entry_t *held, const orte_diag_entry_t *wait)
+{
+    return !held->is_wait && held->targets && held->window == wait->window &&
+           (held->is_exclusive || wait->is_exclusive) && hwloc_bitmap_intersects(held->targets, wait->targets);
+}
+
+/* A wait whose lock nobody holds stays unknown. */
+static void add_holders(const orte_diag_answers_t *answers, orte_diag_entry_t *wait)
+{
+    for (int rank = 0; rank < answers->size; rank++) {
+        for (const orte_diag_entry_t *entry = answers->ranks[rank].entries; entry; entry = entry->next) {
+            if (keeps_out(entry, wait)) {
+                hwloc_bitmap_set(wait->peers, (unsigned)rank);
+                wait->mode = ORTE_WAIT_ALL;
+            }
+        }
+    }
+}
+
+void orte_diag_find_lock_holders(orte_diag_answers_t *answers)
+{
+    for (int rank = 0; rank < answers->size; rank++)
+        for (orte_diag_entry_t *entry = answers->ranks[rank].entries; entry; entry = entry->next)
+            if (entry->is_wait && entry->targets)
+                add_holders(answers, entry);
 }

@@ -17,7 +17,7 @@ static void take_line(int rank, char *line)
         orte_diag_checker_take(rank, type, line);
     else if (rank == ORTE_DIAG_SPAWNED_RANK)
         return;
-    else if (opal_word_index("answer,wait,item", type) >= 0)
+    else if (opal_word_index("answer,wait,item,wants,holds", type) >= 0)
         orte_diag_hang_take(rank, type, line);
     else if (orte_diag_config.profile_directory)
         orte_diag_profile_take(rank, type, line);

@@ -10,7 +10,7 @@ void orte_diag_hang_start(bool find_deadlocks);
 /* Queries the ranks, prints their answers, and then calls `then` unless that is NULL. */
 void orte_diag_hang_report(void (*then)(void));
 
-/* Takes the rest of a line whose type is answer, wait or item. */
+/* Takes the rest of a line whose type is answer, wait, item, wants or holds. */
 void orte_diag_hang_take(int rank, const char *type, char *line);
 
 #endif

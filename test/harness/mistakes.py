@@ -8,8 +8,9 @@ def build(opaline, flags=""):
     return opaline.compile(SOURCE, flags=f"-O0 -pthread -w {flags}")
 
 
-def places(name):
-    lines = (ROOT / SOURCE).read_text().splitlines()
-    found = [f"mistakes.c:{number}" for number, line in enumerate(lines, 1) if line.endswith(f"/* {name} */")]
+def places(name, source=SOURCE):
+    path = ROOT / source
+    lines = path.read_text().splitlines()
+    found = [f"{path.name}:{number}" for number, line in enumerate(lines, 1) if line.endswith(f"/* {name} */")]
     assert found, name
     return found

@@ -76,6 +76,8 @@ def test_a_hang_report_groups_the_ranks(opaline):
         assert len(seen) < 100, seen
         seen.append(job.stderr.readline().rstrip("\n") if seen and seen[-1] and "pending" not in seen[-1]
                     else job.send_signal(signal.SIGQUIT) or "asked")
+        if "outside MPI" in seen[-1]:
+            seen[-1] = seen[-1].partition(", in ")[0]  # hangs.py tests the rest
     assert job.poll() is None
     job.terminate()
     opaline.finish(job).expect(143)

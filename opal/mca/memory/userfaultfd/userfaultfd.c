@@ -10,6 +10,7 @@
  */
 #include "opal/mca/memory/memory.h"
 #include "opal/util/report.h"
+#include "opal/util/threads.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -17,7 +18,6 @@
 #include <poll.h>
 #include <pthread.h>
 #include <sched.h>
-#include <signal.h>
 #include <sys/eventfd.h>
 #include <sys/ioctl.h>
 #include <sys/mman.h>
@@ -209,11 +209,10 @@ static int open_events(void)
 /* The reader takes none of the program's signals. This returns 0 or an errno. */
 static int start_reader(void)
 {
-    sigset_t all, before;
-    sigfillset(&all);
-    pthread_sigmask(SIG_SETMASK, &all, &before);
+    opal_thread_defaults_t saved;
+    opal_threads_begin(&saved);
     int error = pthread_create(&reader, NULL, read_events, NULL);
-    pthread_sigmask(SIG_SETMASK, &before, NULL);
+    opal_threads_end(&saved);
     return error;
 }
 

@@ -1,0 +1,17 @@
+/* Finds where another thread of the program is, and leaves it undisturbed. */
+#ifndef OMPI_DIAGNOSTICS_THREAD_STACK_H
+#define OMPI_DIAGNOSTICS_THREAD_STACK_H
+
+#include "ompi/diagnostics/program_threads.h"
+#include "opal/util/text.h"
+
+/* Notes this thread as the one that runs the script, if the program is Python. */
+void ompi_thread_stack_start(void);
+
+/*
+ * Appends a text for each of the thread's innermost frames, as ompi_stack_describe does, or none if they cannot be
+ * found. It may take long, and needs the dynamic loader's lock, so the service thread must not call it.
+ */
+void ompi_thread_stack_describe(const ompi_thread_t *thread, int most, opal_strings_t *texts);
+
+#endif
