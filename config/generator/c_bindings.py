@@ -213,12 +213,11 @@ class Binding:
 
     def buffer(self, p: Parameter) -> str:
         """Checks a buffer against the count and the datatype that follow it, if they do."""
-        following = [q for q in self.parameters[self.parameters.index(p):] if q.kind not in BUFFERS]
-        datatype = next((q for q in following if q.kind == "type"), None)
-        if not datatype or following[0].kind != "count":
+        described_by = self.function.amount_of(p)
+        if not described_by or described_by[0].kind != "count":
             return p.name
 
-        count = following[0]
+        count, datatype = described_by
         amount = f"ompi_largest(OMPI_COUNTS({count.name}), {length_of(count)})" if count.is_array else count.name
         single_type = "NULL" if datatype.is_array else f"{datatype.name}_"
         fits = when(not count.is_array, f" && ompi_size_fits({amount}, {single_type})")

@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from description import Api, Function, Parameter, prefixed
 from kinds import BUFFERS, HANDLES, NUMBERS, TOOL_ENUMS, TOOL_HANDLES, VERBATIM, Handle
 from text import c_parameters, when
+from type_checks import type_checks
 
 DISTINCT_HANDLES = list(dict.fromkeys(HANDLES.values()))  # The kinds type and anytype share one.
 # The common blocks that hold two of Fortran's constants.
@@ -163,6 +164,7 @@ def mpi_h(api: Api, version: str) -> Iterator[str]:
     yield from prototypes(api, "MPI_")
     yield from prototypes(api, "PMPI_")
     yield from beyond_the_abi()
+    yield from type_checks(api, {f.name: [declare(p, f.large) for p in f.visible] for f in api.functions})
     yield "\n#ifdef __GNUC__\n#pragma GCC visibility pop\n#endif\n\n#ifdef __cplusplus\n}\n#endif\n\n#endif"
 
 

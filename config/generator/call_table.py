@@ -65,12 +65,11 @@ class Wrapper:
 
     def buffer_argument(self, buffer: Parameter) -> str | None:
         """Describes a buffer by the counts, displacements and types that follow it, or is None if there are none."""
-        following = [p for p in self.parameters[self.parameters.index(buffer):] if p.kind not in BUFFERS]
-        datatype = next((p for p in following if p.kind == "type"), None)
-        if not datatype or following[0].kind not in ("count", "type"):
+        described_by = self.function.amount_of(buffer)
+        if not described_by:
             return None
 
-        count = following[0]
+        count, datatype = described_by
         if count == datatype:  # An atomic operation has one element, and no count.
             amount = "1"
         elif count.is_array:
@@ -81,7 +80,7 @@ class Wrapper:
         single_type = "NULL" if datatype.is_array else datatype.name
         fields = [BUFFER_USES[buffer.direction], f"{{(void *){buffer.name}, {amount}, {single_type}}}"]
         if count.is_array:
-            fields.append(self.blocks_of(count, following[1], datatype))
+            fields.append(self.blocks_of(count, self.parameters[self.parameters.index(count) + 1], datatype))
         return f"{{{', '.join(fields)}, .peer = {self.peer_of(buffer)}}}"
 
     def buffer_arguments(self) -> list[str]:

@@ -59,6 +59,14 @@ class Function:
         """The parameters that this width has."""
         return [p for p in self.parameters if self.large or "large" not in p.conditions]
 
+    def amount_of(self, buffer: Parameter) -> tuple[Parameter, Parameter] | None:
+        """The count and the datatype that follow a buffer. For an atomic operation, both are its datatype."""
+        following = [p for p in self.visible[self.visible.index(buffer):] if p.kind not in BUFFERS]
+        datatype = next((p for p in following if p.kind == "type"), None)
+        if buffer.kind not in BUFFERS or not datatype or following[0].kind not in ("count", "type"):
+            return None
+        return following[0], datatype
+
     @property
     def role(self) -> str:
         """What the call does, for the diagnostics. It is empty if they need not know."""

@@ -5,7 +5,8 @@
 #include "opal/util/base.h"
 
 /* The library uses the standard ABI's constants and status, and none of its functions or handles. */
-#define OPALINE_NO_INLINE 1 /* The C bindings define the conversions for Fortran themselves. */
+#define OPALINE_NO_INLINE 1      /* The C bindings define the conversions for Fortran themselves. */
+#define OPALINE_NO_TYPE_CHECKS 1 /* They define the functions too, and give them weak aliases. */
 #include <mpi.h>
 
 typedef struct ompi_comm ompi_comm_t;

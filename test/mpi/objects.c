@@ -27,7 +27,7 @@ TEST(bad_arguments_name_the_call_the_argument_and_the_value, .btls = "sm")
     CHECK_ERROR(MPI_Send(NULL, 0, MPI_DATATYPE_NULL, 0, 0, WORLD), MPI_ERR_TYPE);
     CHECK_ERROR(MPI_Send(NULL, 0, MPI_DATATYPE_NULL, MPI_PROC_NULL, 0, WORLD), MPI_SUCCESS);
     CHECK_ERROR(MPI_Bcast(&word, 1, MPI_INT, -9, WORLD), MPI_ERR_ROOT);
-    CHECK_ERROR(MPI_Allreduce(MPI_IN_PLACE, &word, 1, MPI_FLOAT, MPI_BAND, WORLD), MPI_ERR_OP);
+    CHECK_ERROR(MPI_Allreduce(MPI_IN_PLACE, (void *)&word, 1, MPI_FLOAT, MPI_BAND, WORLD), MPI_ERR_OP);
     CHECK_ERROR(MPI_Barrier((MPI_Comm)&word), MPI_ERR_COMM);
     CHECK_ERROR(MPI_Barrier((MPI_Comm)MPI_INT), MPI_ERR_COMM);
     MPI_Type_contiguous(1, MPI_INT, &type);

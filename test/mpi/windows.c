@@ -234,7 +234,7 @@ TEST(wrong_accesses_and_epochs_are_refused_and_change_nothing)
         CHECK_ERROR(MPI_Put(pair, 1, MPI_INT, 2, at, 1, MPI_INT, win), MPI_ERR_RANK);
         CHECK_ERROR(MPI_Put(pair, 2, MPI_INT, other, at, 1, MPI_INT, win), MPI_ERR_TRUNCATE);
         CHECK_ERROR(MPI_Accumulate(pair, 1, MPI_INT, other, at, 1, MPI_FLOAT, MPI_SUM, win), MPI_ERR_TYPE);
-        CHECK_ERROR(MPI_Accumulate(pair, 1, MPI_FLOAT, other, at, 1, MPI_FLOAT, MPI_BOR, win), MPI_ERR_OP);
+        CHECK_ERROR(MPI_Accumulate((void *)pair, 1, MPI_FLOAT, other, at, 1, MPI_FLOAT, MPI_BOR, win), MPI_ERR_OP);
         CHECK_ERROR(MPI_Accumulate(pair, 1, MPI_INT, other, at, 1, MPI_INT, MPI_NO_OP, win), MPI_ERR_OP);
         CHECK_ERROR(MPI_Accumulate(NULL, 0, MPI_INT, other, at + 99, 0, MPI_FLOAT, MPI_SUM, win), MPI_SUCCESS);
         /* Only its owner knows a dynamic window's range, so the flush tells. */

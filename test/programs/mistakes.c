@@ -72,7 +72,7 @@ static void types(void)
     if (rank == 0)
         MPI_Send(data, 2, MPI_INT, 1, 0, WORLD); /* types */
     else
-        MPI_Recv(data, 1, MPI_DOUBLE, 0, 0, WORLD, IGNORE); /* types */
+        MPI_Recv((void *)data, 1, MPI_DOUBLE, 0, 0, WORLD, IGNORE); /* types */
 }
 
 static void changed(void)
