@@ -88,8 +88,7 @@ typedef struct ompi_call {
     MPI_Status *supplied_statuses;
 
     /* For the profiler. */
-    uint64_t began, ended, bytes;
-    int awaited_rank; /* in the job, or -1 */
+    uint64_t bytes;
 
     /* A block of a buffer that the memchecker has found unallocated or unset. The length is 0 if there is none. */
     struct {

@@ -7,6 +7,7 @@
  */
 #include "ompi/diagnostics/internal.h"
 
+#include "ompi/diagnostics/profiler.h"
 #include "ompi/diagnostics/python.h"
 #include "ompi/diagnostics/report.h"
 #include "ompi/diagnostics/thread_stack.h"
@@ -166,6 +167,7 @@ static void on_crash(int number, siginfo_t *info, void *context)
             hand_over(info, context, __builtin_return_address(0));
         else
             on_further_crash();
+        ompi_profiler_flush();
     }
 
     signal(number, SIG_DFL);

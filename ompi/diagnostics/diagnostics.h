@@ -5,7 +5,7 @@
  *   hang_query.c   says what the rank is waiting for; it is always available
  *   crash.c        shows where the rank has crashed; it is on by default
  *   check_*.c      the checker of --check
- *   profiler.c     the profiler of --profile
+ *   profiler*.c    the profiler of --profile
  *   memchecker.c   tells Valgrind or ASan which buffers belong to MPI
  *
  * The last three see each call through intercept.c. While they are all off, calls are not intercepted and cost nothing

@@ -14,7 +14,6 @@
 #include "ompi/diagnostics/memchecker.h"
 #include "ompi/diagnostics/profiler.h"
 #include "ompi/instance/instance.h"
-#include "opal/util/system.h"
 
 /* ompi_diagnostics_mutex guards all three. */
 static opal_map_t by_request;
@@ -32,18 +31,6 @@ static void begin_operation(ompi_operation_t *operation, ompi_call_t *call, bool
         ompi_check_buffers_at_begin(operation, is_blocking);
     if (ompi_diagnostics_config.profile)
         ompi_profiler_count_data(operation, call);
-}
-
-/* A call that completes messages has waited for the source of its last receive, or else for its first peer. */
-static void note_awaited_rank(const ompi_operation_t *operation, ompi_call_t *call, const MPI_Status *status)
-{
-    for (int i = 0; i < operation->operand_count; i++) {
-        const ompi_operand_t *operand = &operation->operands[i];
-        if (status && (operand->use & OMPI_WRITTEN))
-            call->awaited_rank = ompi_job_rank(operation->peers, status->MPI_SOURCE);
-        else if (call->awaited_rank < 0)
-            call->awaited_rank = ompi_job_rank(operation->peers, operand->peer);
-    }
 }
 
 static bool writes_any(const ompi_operation_t *operation)
@@ -68,8 +55,8 @@ static void end_operation(ompi_operation_t *operation, ompi_call_t *call, const 
         received = (size_t)count;
         call->bytes += received;
     }
-    if (operation->kind == OMPI_CALL_MESSAGE)
-        note_awaited_rank(operation, call, status);
+    if (ompi_diagnostics_config.profile)
+        ompi_profiler_note_completion(operation, status);
 
     ompi_memchecker_end(operation, received);
     if (ompi_diagnostics_config.check)
@@ -194,8 +181,8 @@ void ompi_call_enter(ompi_call_t *call)
 {
     call->outer = ompi_current_call;
     ompi_current_call = call;
-    call->awaited_rank = -1;
-    if (ompi_diagnostics_config.check || ompi_diagnostics_config.profile)
+    bool is_profiled = ompi_diagnostics_config.profile && ompi_profiler_enter(call);
+    if (ompi_diagnostics_config.check || is_profiled)
         call->location = ompi_source_location_of_caller(NULL);
 
     if (ompi_diagnostics_config.check)
@@ -219,13 +206,13 @@ void ompi_call_enter(ompi_call_t *call)
         take_request_operations(call);
 
     ompi_memchecker_enter(call);
+    if (is_profiled)
+        ompi_profiler_begin(call);
     if (ompi_diagnostics_config.check) {
         ompi_check_note_idle_waits(call);
         ompi_check_take_in_messages(call);
         ompi_check_collective(call);
     }
-    if (ompi_diagnostics_config.profile)
-        call->began = opal_now();
 }
 
 /* The number of requests that a wait or a test has reported as complete. It may be MPI_UNDEFINED, which is negative. */
@@ -335,7 +322,7 @@ static void finish_tools(void)
 int ompi_call_leave(ompi_call_t *call, int rc)
 {
     if (ompi_diagnostics_config.profile)
-        call->ended = opal_now();
+        ompi_profiler_end(call);
 
     if (call->operation)
         end_or_keep_operation(call, rc);
@@ -347,8 +334,8 @@ int ompi_call_leave(ompi_call_t *call, int rc)
 
     if (ompi_diagnostics_config.check && rc == MPI_SUCCESS)
         ompi_check_track_objects(call);
-    if (ompi_diagnostics_config.profile && !call->outer)
-        ompi_profiler_count_call(call);
+    if (ompi_diagnostics_config.profile)
+        ompi_profiler_leave(call, rc);
     if (call->kind == OMPI_CALL_END && rc == MPI_SUCCESS && ompi_instance_check() != MPI_SUCCESS)
         finish_tools();
 

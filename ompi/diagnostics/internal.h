@@ -8,10 +8,12 @@
 
 typedef struct {
     bool check, profile, backtrace;
+    bool trace;
+    int trace_events;
 } ompi_diagnostics_config_t;
 extern ompi_diagnostics_config_t ompi_diagnostics_config;
 
-/* Guards the tables of intercept.c, the checker and the profiler. It may be taken under a VCI's lock, never before. */
+/* Guards the tables of intercept.c and the checker. It may be taken under a VCI's lock, never before. */
 extern pthread_mutex_t ompi_diagnostics_mutex;
 
 /* The innermost intercepted call that this thread is in, or NULL. */

@@ -16,6 +16,14 @@ void ompi_report_open(ompi_report_t *report)
         opal_fatal("out of memory: cannot write a report");
 }
 
+void ompi_report_write_text(ompi_report_t *report, const char *text)
+{
+    for (const char *at = text; *at; at++) {
+        bool is_control = (unsigned char)*at < ' ' || *at == ASCII_DELETE;
+        fputc(is_control ? ' ' : *at, report->stream);
+    }
+}
+
 void ompi_report_end_line(ompi_report_t *report, const char *format, ...)
 {
     char text[TEXT_MAX];
@@ -24,10 +32,7 @@ void ompi_report_end_line(ompi_report_t *report, const char *format, ...)
     vsnprintf(text, sizeof text, format, arguments);
     va_end(arguments);
 
-    for (const char *at = text; *at; at++) {
-        bool is_control = (unsigned char)*at < ' ' || *at == ASCII_DELETE;
-        fputc(is_control ? ' ' : *at, report->stream);
-    }
+    ompi_report_write_text(report, text);
     fputc('\n', report->stream);
 }
 

@@ -15,7 +15,10 @@ typedef struct {
 
 void ompi_report_open(ompi_report_t *report);
 
-/* Writes the last field of a line. A control character becomes a blank, so a user's text cannot break the line. */
+/* Writes a field. A control character becomes a blank, so a user's text cannot break the line. */
+void ompi_report_write_text(ompi_report_t *report, const char *text);
+
+/* The same, for the last field of a line. */
 void ompi_report_end_line(ompi_report_t *report, const char *format, ...) OPAL_PRINTF(2, 3);
 
 /* Closes the report. Returns false if the launcher is not one that takes reports. */

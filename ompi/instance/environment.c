@@ -65,12 +65,6 @@ double ompi_wtick(void)
     return (double)tick.tv_sec + (double)tick.tv_nsec * 1e-9;
 }
 
-/* The standard has the library do nothing: the call is there for profilers. */
-int ompi_pcontrol(int level OPAL_UNUSED)
-{
-    return MPI_SUCCESS;
-}
-
 int ompi_abi_get_version(int *abi_major, int *abi_minor)
 {
     *abi_major = MPI_ABI_VERSION;

@@ -9,6 +9,8 @@
 typedef struct {
     ompi_request_t request;
     ompi_request_t *receive, *send;
+    int source, dest;
+    bool is_received;
     int pending; /* How many of the two are not complete. */
     void *copy;  /* The data to send, if the receive replaces the original; or NULL. */
 } exchange_t;
@@ -18,6 +20,8 @@ static void half_done(ompi_request_t *half)
     exchange_t *exchange = half->owner;
     opal_assert(exchange->pending > 0);
     exchange->pending--;
+    if (half == exchange->receive)
+        exchange->is_received = true;
     if (exchange->pending > 0) {
         if (half == exchange->send && half->error)
             ompi_pml.withdraw(exchange->receive, half->error);
@@ -58,16 +62,27 @@ static void explain(const ompi_request_t *request)
     failed->ops->explain(failed);
 }
 
-/* Makes an exchange of that send and a new receive. It starts the receive, and leaves the send as it is. */
-static exchange_t *make_exchange(ompi_request_t *send, ompi_data_t data, int source, int tag, ompi_comm_t *comm)
+static int awaited_rank(const ompi_request_t *request, const ompi_comm_t **comm)
 {
-    static const ompi_request_ops_t ops = {.release = release, .cancel = cancel, .explain = explain};
+    const exchange_t *exchange = (const exchange_t *)request;
+    *comm = request->comm;
+    return exchange->is_received ? exchange->dest : exchange->source;
+}
+
+/* Makes an exchange of that send and a new receive. It starts the receive, and leaves the send as it is. */
+static exchange_t *make_exchange(ompi_request_t *send, int dest, ompi_data_t data, int source, int tag,
+                                 ompi_comm_t *comm)
+{
+    static const ompi_request_ops_t ops = {
+        .release = release, .awaited_rank = awaited_rank, .cancel = cancel, .explain = explain};
     opal_assert(opal_lock_is_held(&comm->vci->lock));
 
     exchange_t *exchange = opal_alloc(1, sizeof *exchange);
     ompi_request_init(&exchange->request, &ops, comm->vci, comm);
     ompi_request_activate(&exchange->request);
     exchange->pending = 2;
+    exchange->source = source;
+    exchange->dest = dest;
     exchange->send = send;
     send->on_complete = half_done;
     send->owner = exchange;
@@ -80,11 +95,11 @@ static exchange_t *make_exchange(ompi_request_t *send, ompi_data_t data, int sou
 }
 
 /* For a send that has started. It may complete before we have the lock, and then does not call half_done itself. */
-static OPAL_NOINLINE int receive_beside(ompi_request_t *send, ompi_data_t data, int source, int tag, ompi_comm_t *comm,
-                                        MPI_Status *status)
+static OPAL_NOINLINE int receive_beside(ompi_request_t *send, int dest, ompi_data_t data, int source, int tag,
+                                        ompi_comm_t *comm, MPI_Status *status)
 {
     opal_lock(&comm->vci->lock);
-    exchange_t *exchange = make_exchange(send, data, source, tag, comm);
+    exchange_t *exchange = make_exchange(send, dest, data, source, tag, comm);
     if (ompi_request_is_complete(send))
         half_done(send);
     opal_unlock(&comm->vci->lock);
@@ -101,7 +116,7 @@ int ompi_sendrecv(const void *sendbuf, int64_t sendcount, ompi_datatype_t *sendt
     /* An exchange is needed only if the send may yet fail. A receive from the same peer then fails by itself. */
     bool is_sent = ompi_request_is_complete(send);
     if (!is_sent && source != dest)
-        return receive_beside(send, (ompi_data_t){recvbuf, recvcount, recvtype}, source, recvtag, comm, status);
+        return receive_beside(send, dest, (ompi_data_t){recvbuf, recvcount, recvtype}, source, recvtag, comm, status);
     if (is_sent && send->error)
         return ompi_request_await(send, NULL);
 
@@ -138,7 +153,8 @@ int ompi_isendrecv(const void *sendbuf, int64_t sendcount, ompi_datatype_t *send
     opal_lock(&comm->vci->lock);
     ompi_request_t *send =
         ompi_pml.send_request(&(ompi_data_t){(void *)sendbuf, sendcount, sendtype}, dest, sendtag, false, comm);
-    exchange_t *exchange = make_exchange(send, (ompi_data_t){recvbuf, recvcount, recvtype}, source, recvtag, comm);
+    exchange_t *exchange =
+        make_exchange(send, dest, (ompi_data_t){recvbuf, recvcount, recvtype}, source, recvtag, comm);
     *request = &exchange->request;
     ompi_request_start(send);
     opal_unlock(&comm->vci->lock);

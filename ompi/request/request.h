@@ -20,8 +20,8 @@ typedef struct {
     bool (*awaits_any_source)(const ompi_request_t *request);
 
     /*
-     * For a hang report, if the pml has no transfer of the request: the rank of `*comm` that it waits for, or
-     * MPI_UNDEFINED. This is optional, and runs under the lock too.
+     * For the diagnostics, if the request is not a single transfer of the pml: the rank of `*comm` that it waits for,
+     * or MPI_UNDEFINED. This is optional, and runs under the lock too.
      */
     int (*awaited_rank)(const ompi_request_t *request, const ompi_comm_t **comm);
 

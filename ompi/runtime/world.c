@@ -1,6 +1,7 @@
 /* The world model: MPI_Init, MPI_Finalize, MPI_Abort and the predefined communicators. */
 #include "ompi/runtime/runtime.h"
 
+#include "ompi/diagnostics/profiler.h"
 #include "ompi/dpm/dpm.h"
 #include "ompi/errhandler/caller.h"
 #include "ompi/info/info.h"
@@ -55,6 +56,7 @@ int ompi_init_thread(int *argc, char ***argv, int required, int *provided)
     /* After the fence, a look-up finds the peer's modex at once, and never that of an earlier program of its rank. */
     rc = ompi_from_opal(orte_fence(ORTE_FENCE_INIT));
     ompi_world_state = OMPI_WORLD_INITIALIZED;
+    ompi_profiler_skip_start_up();
     if (rc != MPI_SUCCESS)
         return rc;
 

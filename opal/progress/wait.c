@@ -32,6 +32,7 @@ _Atomic unsigned opal_open_vcis;
 _Atomic unsigned opal_others_mask = OPAL_OTHERS_SELDOM;
 _Atomic unsigned opal_hang_query;
 void (*opal_hang_query_hook)(opal_wait_t *wait);
+void (*opal_idle_hook)(const opal_wait_t *wait);
 
 static _Atomic int long_waits;
 static _Atomic uint64_t no_yields_until;
@@ -248,6 +249,8 @@ void opal_wait_slowly(opal_wait_t *wait)
         restart(wait);
         return;
     }
+    if (OPAL_UNLIKELY(opal_idle_hook))
+        opal_idle_hook(wait);
 
     switch (wait->stage) {
     case OPAL_WAIT_FRESH:

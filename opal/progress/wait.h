@@ -74,6 +74,9 @@ extern mca_event_t opal_wait_events[];
 OPAL_API extern _Atomic unsigned opal_hang_query;
 OPAL_API extern void (*opal_hang_query_hook)(opal_wait_t *wait);
 
+/* If this is set, a waiting thread calls it now and then after it has polled in vain, under no lock. */
+OPAL_API extern void (*opal_idle_hook)(const opal_wait_t *wait);
+
 int opal_wait_start(void);
 
 /* Says how many ranks share the node, and whether they outnumber its processors. Call it before any wait queue's use.

@@ -36,8 +36,7 @@ void orte_diag_take_report(int rank, const char *bytes, size_t length)
 void orte_diag_finish(void)
 {
     int mistakes = orte_diag_checker_finish();
-    if (orte_diag_config.profile_directory &&
-        orte_diag_profile_finish(orte_diag_config.profile_directory) != OPAL_SUCCESS)
+    if (orte_diag_config.profile_directory && orte_diag_profile_finish() != OPAL_SUCCESS)
         orte_diag_launcher->fail(opal_last_error());
     if (mistakes) {
         char *reason = opal_format("--check found %d mistake%s", mistakes, mistakes == 1 ? "" : "s");
@@ -49,5 +48,7 @@ void orte_diag_finish(void)
 void orte_diag_start(const orte_diag_launcher_t *launcher)
 {
     orte_diag_launcher = launcher;
+    if (orte_diag_config.profile_directory)
+        orte_diag_profile_start();
     orte_diag_hang_start(orte_diag_config.check);
 }

@@ -1,7 +1,4 @@
-/*
- * Stores a profile as profile.json, and as report.html, which is a template with that JSON inside a script element.
- * Users keep these files, so the format changes only with its version. docs/finding-bugs.md describes it.
- */
+/* Stores a profile as profile.json, and as report.html, which is a template with that JSON inside a script element. */
 #include "orte/diagnostics/profile.h"
 
 #include "opal/util/report.h"
@@ -9,12 +6,8 @@
 #include "orte/diagnostics/diagnostics.h"
 
 #include <errno.h>
-#include <inttypes.h>
-#include <stdio.h>
 #include <sys/stat.h>
 #include <unistd.h>
-
-enum { FORMAT_VERSION = 1 };
 
 /* The JSON takes the place of this word in the template. */
 #define DATA_MARK "PROFILE_DATA"
@@ -37,114 +30,6 @@ int orte_diag_make_profile_directory(const char *directory)
     return OPAL_SUCCESS;
 }
 
-/* The length of the multi-byte UTF-8 sequence that starts there, or 0 if none does. */
-static size_t utf8_length(const unsigned char *at)
-{
-    if (*at < 0xc2 || *at > 0xf4)
-        return 0;
-    size_t length = 2;
-    if (*at >= 0xe0)
-        length = 3;
-    if (*at >= 0xf0)
-        length = 4;
-
-    for (size_t i = 1; i < length; i++)
-        if (at[i] < 0x80 || at[i] > 0xbf)
-            return 0;
-    return length;
-}
-
-/* The result is also safe inside an HTML script element. A byte that is not UTF-8 is taken as Latin-1. */
-static void write_string(FILE *json, const char *text)
-{
-    fputc('"', json);
-    const unsigned char *at = (const unsigned char *)text;
-    while (*at) {
-        size_t length = utf8_length(at);
-        if (length)
-            fwrite(at, 1, length, json);
-        else if (*at < ' ' || *at > '~' || strchr("\"\\<>&", *at))
-            fprintf(json, "\\u%04x", *at);
-        else
-            fputc(*at, json);
-        at += OPAL_MAX(length, 1);
-    }
-    fputc('"', json);
-}
-
-static void start_element(FILE *json, bool is_first)
-{
-    fputs(is_first ? "\n  " : ",\n  ", json);
-}
-
-static void write_pairs(FILE *json, const orte_profile_t *profile)
-{
-    for (size_t i = 0; i < profile->pair_count; i++) {
-        const orte_profile_pair_t *pair = &profile->pairs[i];
-        start_element(json, i == 0);
-        fprintf(json, "[%d, %d, %" PRIu64 ", %" PRIu64 ", %.6f]", pair->rank, pair->peer, pair->messages, pair->bytes,
-                orte_profile_seconds(pair->waited_time));
-    }
-}
-
-static void write_ranks(FILE *json, const orte_profile_t *profile)
-{
-    for (int i = 0; i < profile->size; i++) {
-        const orte_profile_rank_t *rank = &profile->ranks[i];
-        start_element(json, i == 0);
-        if (!rank->has_reported) {
-            fputs("null", json);
-            continue;
-        }
-        fprintf(json, "{\"seconds\": %.6f, \"mpi_seconds\": %.6f, \"awaited_seconds\": %.6f, \"late_seconds\": %.6f}",
-                orte_profile_seconds(rank->wall_time), orte_profile_seconds(rank->mpi_time),
-                orte_profile_seconds(rank->awaited_time), orte_profile_seconds(rank->late_time));
-    }
-}
-
-static void write_sites(FILE *json, const orte_profile_t *profile)
-{
-    for (size_t i = 0; i < profile->site_count; i++) {
-        const orte_profile_site_t *site = profile->sites[i];
-        start_element(json, i == 0);
-        fputs("{\"call\": ", json);
-        write_string(json, site->call);
-        fputs(", \"place\": ", json);
-        write_string(json, site->location);
-        fprintf(json, ", \"calls\": %" PRIu64 ", \"seconds\": %.6f, \"bytes\": %" PRIu64 "}", site->calls,
-                orte_profile_seconds(site->time), site->bytes);
-    }
-}
-
-static void write_sizes(FILE *json, const orte_profile_t *profile)
-{
-    bool is_first = true;
-    for (int bits = 0; bits < ORTE_PROFILE_SIZE_CLASSES; bits++) {
-        uint64_t messages = profile->messages_by_size[bits];
-        if (!messages)
-            continue;
-        uint64_t smallest = bits ? UINT64_C(1) << (bits - 1) : 0;
-        start_element(json, is_first);
-        fprintf(json, "{\"from_bytes\": %" PRIu64 ", \"messages\": %" PRIu64 "}", smallest, messages);
-        is_first = false;
-    }
-}
-
-static void write_json(FILE *json, const orte_profile_t *profile)
-{
-    fprintf(json, "{\"format\": \"opaline-profile\", \"version\": %d, \"program\": ", FORMAT_VERSION);
-    write_string(json, profile->program);
-    fputs(",\n \"pairs\": [", json);
-    write_pairs(json, profile);
-    fputs("],\n \"ranks\": [", json);
-    write_ranks(json, profile);
-    fputs("],\n \"sites\": [", json);
-    write_sites(json, profile);
-    fputs("],\n \"sizes\": [", json);
-    write_sizes(json, profile);
-    fputs("]}\n", json);
-}
-
 static bool write_file(const char *path, const char *text)
 {
     FILE *file = fopen(path, "we");
@@ -155,7 +40,7 @@ static bool write_file(const char *path, const char *text)
     return is_written && is_closed;
 }
 
-/* The text goes to a temporary name first, so that an earlier profile is only ever replaced by a whole one. */
+/* The text goes to a temporary name first, so that a reader only ever finds a whole file. */
 static int replace_file(const char *directory, const char *name, const char *text)
 {
     char *path = opal_format("%s/%s", directory, name);
@@ -208,12 +93,12 @@ static int save_page(const char *directory, const char *json)
     return rc;
 }
 
-int orte_diag_profile_save(const orte_profile_t *profile, const char *directory)
+int orte_profile_save(const orte_profile_t *profile, const char *directory)
 {
     char *json;
     size_t length;
     FILE *stream = open_memstream(&json, &length);
-    write_json(stream, profile);
+    orte_profile_write_json(stream, profile);
     fclose(stream);
 
     int rc = replace_file(directory, "profile.json", json);

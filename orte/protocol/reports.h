@@ -15,11 +15,7 @@
  *   place ID TEXT                 The text of that source location.
  *   crash TEXT                    One line of a backtrace.
  *
- * A profile, with times in nanoseconds:
- *   profile WALL MPI COLLECTIVE   Starts a profile, which replaces any earlier one of the rank.
- *   site CALLS TIME BYTES CALL LOCATION
- *   peer RANK MESSAGES BYTES WAITED
- *   size BITS MESSAGES            Counts the messages whose size has so many significant bits.
+ * profile.h has the lines of a profile.
  */
 #ifndef ORTE_PROTOCOL_REPORTS_H
 #define ORTE_PROTOCOL_REPORTS_H

@@ -29,6 +29,7 @@
 enum { YIELD_AUTO, YIELD_FALSE, YIELD_TRUE };
 
 void (*orte_question_hook)(uint32_t query);
+void (*orte_abort_hook)(void);
 
 static int yield_when_idle;
 static bool initialized;
@@ -220,6 +221,8 @@ void orte_abort(int status, const char *message)
 {
     fflush(stdout);
     fflush(stderr);
+    if (orte_abort_hook)
+        orte_abort_hook();
     orte_rank_lock();
 
     /* Before a component is selected, the only launcher that can be told is our own. */

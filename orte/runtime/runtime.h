@@ -42,5 +42,7 @@ OPAL_API extern void (*orte_question_hook)(uint32_t query);
 
 /* Ends the job. If several ranks do so, mpirun prints only the first message. It works before orte_start. */
 OPAL_API _Noreturn void orte_abort(int status, const char *message);
+/* If set, orte_abort calls it first, on any thread and under any lock. */
+OPAL_API extern void (*orte_abort_hook)(void);
 
 #endif

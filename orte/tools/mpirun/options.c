@@ -246,6 +246,12 @@ static int profile(orte_job_t *job, char **values)
     return mpirun_export_parameter(job, "watch_profile", "true");
 }
 
+static int trace(orte_job_t *job, char **values OPAL_UNUSED)
+{
+    mpirun_options.traces = true;
+    return mpirun_export_parameter(job, "watch_trace", "true");
+}
+
 static int show_version(orte_job_t *job OPAL_UNUSED, char **values OPAL_UNUSED)
 {
     puts("mpirun (Opaline) " OPALINE_VERSION "\nCompatible with Open MPI 5.0.0");
@@ -273,6 +279,7 @@ const mpirun_option_t mpirun_own_options[] = {
     {"check", NULL, .apply = check, .help = "look for deadlocks and other mistakes in the use of MPI"},
     {"check-synchronous", NULL, .apply = check_synchronously, .help = "the same, with no send buffered"},
     {"profile", "DIRECTORY", .apply = profile, .help = "write profile.json and report.html there"},
+    {"trace", NULL, .apply = trace, .help = "also write trace.json for Perfetto (default: in opaline-profile)"},
     {"stop-in-init", NULL, .apply = stop_in_init, .help = "hold the ranks in MPI_Init, and say how to attach gdb"},
     {"with-ft", "ulfm", .apply = set_fault_tolerance, .help = "let the job go on when ranks die"},
     {"initial-errhandler", "NAME", .apply = set_errhandler, .help = "start with mpi_errors_return or mpi_errors_abort"},

@@ -22,8 +22,7 @@ const mpirun_option_t mpirun_unsupported_options[] = {
      .notice = "--display-map shows where the ranks go, and lstopo shows a host"},
     {"display-comm,display-comm-finalize,prot", .notice = "--mca btl_base_verbose 1 shows the transports"},
     {"print-all-exitcodes", .notice = "mpirun names the first rank that fails, and exits with its status"},
-    {"aps,mps,stats,trace,trace-pt2pt,trace-collectives,trace-imbalance",
-     .notice = "--profile DIRECTORY profiles the job"},
+    {"aps,mps,stats,trace-pt2pt,trace-collectives,trace-imbalance", .notice = "--profile DIRECTORY profiles the job"},
 
     {"debug,debugger,tv,gdb,gdba,gdb-args,gdb-ia,stop-on-exec,stop-in-app", .refusal = NO_DEBUGGER},
     {"dvm,hnp,system-server,keepalive,singleton,report-uri,report-events", .refusal = NO_SERVER},
