@@ -210,12 +210,13 @@ class Glue:
         owner = next((f"{HANDLES[p.kind].tag}, *{p.name}" for p in self.parameters
                       if p.kind in WITH_ERROR_HANDLERS and p.direction == "in"), "OMPI_KIND_NONE, 0")
         request = "request_" if has_request(self.function) else "0"
+        check = f'ompi_f_check_sections(sections_, {count}, {owner}, "MPI_{self.function.name}")'
         return [f"ompi_f_section_t sections_[{count}];",
                 *self.before,
-                f'int rc_ = ompi_f_check_sections(sections_, {count}, {owner}, "MPI_{self.function.name}");',
+                f"int rc_ = {check};",
                 f"if (!rc_) rc_ = {call};",
                 *self.after,
-                f"ompi_f_close(sections_, {count}, {request});"]
+                f"if (!ompi_f_close(sections_, {count}, {request}) && !rc_) rc_ = {check};"]
 
     def body(self) -> list[str]:
         function = self.function

@@ -7,12 +7,14 @@
  *   4. For a read in a representation that is not native, it converts the data.
  *
  * A nonblocking call does the first two steps itself, so that the file pointers move in the order of the calls. It may
- * leave the rest to an I/O worker.
+ * leave the rest to an I/O worker. A buffer on a device is not touched before step 3, so that the worker waits for the
+ * device, and not the program.
  */
 #include "ompi/file/file.h"
 
 #include "ompi/checks/checks.h"
 #include "ompi/datatype/device.h"
+#include "ompi/file/conversion.h"
 #include "ompi/mca/fcoll/fcoll.h"
 #include "ompi/op/op.h"
 #include "ompi/request/request.h"
@@ -36,8 +38,10 @@ typedef struct {
     ompi_file_t *file;
     unsigned kind;
     ompi_data_t data;
+    bool is_on_device;
+    opal_vci_t *workers_vci; /* It is NULL unless an I/O worker performs the access. */
     ompi_transfer_t transfer;
-    char *stored; /* The data in the file's representation. It is NULL if that is native and in host memory. */
+    char *stored; /* The data in the file's representation. It is NULL if that is native. */
     size_t bytes; /* The native bytes that were accessed, for the status. */
 } access_t;
 
@@ -73,6 +77,21 @@ static int find_length(const ompi_view_t *view, ompi_data_t data, size_t *length
     return MPI_SUCCESS;
 }
 
+/* Converts between the data and its stored form. After a read, it also sets the native bytes. */
+static int convert(access_t *access)
+{
+    const ompi_transfer_t *transfer = &access->transfer;
+    ompi_conversion_t conversion = {.datarep = transfer->range.view->datarep,
+                                    .data = access->data,
+                                    .is_on_device = access->is_on_device,
+                                    .write = transfer->write,
+                                    .stored = access->stored,
+                                    .length = transfer->done};
+    int rc = ompi_file_convert(&conversion, access->workers_vci);
+    access->bytes = conversion.length;
+    return rc;
+}
+
 /* Step 1. It sets the transfer's length and its memory. */
 static int check_and_encode(access_t *access)
 {
@@ -91,18 +110,16 @@ static int check_and_encode(access_t *access)
         return rc;
 
     size_t length = transfer->range.length;
-    bool is_native = view->datarep->kind == OMPI_DATAREP_NATIVE;
-    if (length == 0 || (is_native && !ompi_is_on_device(access->data))) {
-        transfer->memory = ompi_data_buffer(access->data);
+    transfer->memory = ompi_program_buffer(access->data, NULL);
+    access->is_on_device = transfer->memory.kind == OPAL_MEMORY_DEVICE;
+    if (length == 0 || view->datarep->kind == OMPI_DATAREP_NATIVE)
         return MPI_SUCCESS;
-    }
 
     access->stored = malloc(length);
     if (!access->stored)
         return ompi_fail(MPI_ERR_NO_MEM, "cannot allocate %zu bytes to convert the data in", length);
     transfer->memory = opal_buffer_of_bytes(access->stored, length);
-    return transfer->write && !is_native ? ompi_datarep_encode(view->datarep, access->data, access->stored)
-                                         : MPI_SUCCESS;
+    return transfer->write && !access->is_on_device ? convert(access) : MPI_SUCCESS;
 }
 
 /* A scan puts the ranges in the order of the ranks. The last rank learns their total, and moves the pointer for all. */
@@ -183,41 +200,40 @@ static int prepare(access_t *access, ompi_file_t *file, unsigned kind, int64_t o
     return rc;
 }
 
-/*
- * Native data in device memory is copied only now, so that a worker waits for the device and not the program. If that
- * fails, the access is left empty.
- */
-static int fetch_from_device(access_t *access)
+/* Step 3. */
+static int move_data(access_t *access)
 {
-    ompi_range_t *range = &access->transfer.range;
-    if (!access->stored || !access->transfer.write || range->view->datarep->kind != OMPI_DATAREP_NATIVE)
-        return MPI_SUCCESS;
+    ompi_transfer_t *transfer = &access->transfer;
+    if (transfer->memory.kind == OPAL_MEMORY_DEVICE)
+        transfer->staging = opal_staging_open(&transfer->memory, 0, transfer->range.length, !transfer->write);
+    int rc = access->kind & COLLECTIVE ? ompi_fcoll_transfer(transfer) : ompi_io_transfer(transfer);
 
-    int rc = ompi_program_copy(ompi_bytes(access->stored, range->length), access->data);
-    if (rc != MPI_SUCCESS)
-        range->length = 0;
-    return rc;
+    const char *failure = transfer->staging ? opal_staging_close(transfer->staging) : NULL;
+    if (!failure)
+        return rc;
+    transfer->done = 0;
+    return ompi_fail(MPI_ERR_BUFFER, "%s", failure);
 }
 
-/* Steps 3 and 4. */
+/* Steps 3 and 4, and the conversion that step 1 has left. If that fails, the access is left empty. */
 static int perform(access_t *access)
 {
     ompi_transfer_t *transfer = &access->transfer;
-    const ompi_datarep_t *datarep = transfer->range.view->datarep;
-    int rc = fetch_from_device(access);
-    rc = ompi_first_error(rc, access->kind & COLLECTIVE ? ompi_fcoll_transfer(transfer) : ompi_io_transfer(transfer));
+    int rc = MPI_SUCCESS;
+    if (access->stored && access->is_on_device && transfer->write && transfer->range.length > 0)
+        rc = convert(access);
+    if (rc != MPI_SUCCESS)
+        transfer->range.length = 0;
+
+    rc = ompi_first_error(rc, move_data(access));
     access->bytes = transfer->done;
     if (!access->stored)
         return rc;
 
-    if (datarep->kind == OMPI_DATAREP_NATIVE) {
-        if (!transfer->write)
-            rc = ompi_first_error(rc, ompi_program_copy(access->data, ompi_bytes(access->stored, access->bytes)));
-    } else if (transfer->write) {
+    if (transfer->write)
         access->bytes = rc == MPI_SUCCESS ? ompi_data_size(access->data) : 0;
-    } else if (rc == MPI_SUCCESS) {
-        rc = ompi_datarep_decode(datarep, access->data, access->stored, &access->bytes);
-    }
+    else if (rc == MPI_SUCCESS)
+        rc = convert(access);
     free(access->stored);
     return rc;
 }
@@ -340,10 +356,13 @@ static void stop_pointer_at_end_of_file(const access_t *access)
         return_unused_range(access, range, ompi_range_before(range, size));
 }
 
-static bool is_slow(const access_t *access)
+/* Returns NULL for an access that the calling thread should do at once. */
+static ompi_io_worker_t *choose_worker(const access_t *access, bool calls_program)
 {
-    size_t length = access->transfer.range.length;
-    return length > IMMEDIATE_BYTES_MAX || (length > 0 && ompi_is_on_device(access->data));
+    if (access->kind & COLLECTIVE)
+        return &access->file->collective_worker;
+    bool is_long = access->transfer.range.length > IMMEDIATE_BYTES_MAX;
+    return access->is_on_device || (is_long && !calls_program) ? &access->file->independent_worker : NULL;
 }
 
 static int access_nonblocking(ompi_file_t *file, unsigned kind, int64_t offset, ompi_data_t data,
@@ -372,12 +391,13 @@ static int access_nonblocking(ompi_file_t *file, unsigned kind, int64_t offset, 
     else
         io_request->request.on_complete = release;
 
-    if (kind & COLLECTIVE)
-        ompi_io_worker_post(&file->collective_worker, &io_request->job);
-    else if (!calls_program && is_slow(&io_request->access))
-        ompi_io_worker_post(&file->independent_worker, &io_request->job);
-    else
+    ompi_io_worker_t *worker = choose_worker(&io_request->access, calls_program);
+    if (worker) {
+        io_request->access.workers_vci = file->io.comm->vci;
+        ompi_io_worker_post(worker, &io_request->job);
+    } else {
         perform_and_complete(&io_request->job);
+    }
     return rc;
 }
 

@@ -187,23 +187,11 @@ static int call_conversion(const ompi_datarep_t *datarep, ompi_data_t data, char
     return MPI_SUCCESS;
 }
 
-static int convert_by_user(const ompi_datarep_t *datarep, ompi_data_t data, char *stored, int64_t elements, bool write)
-{
-    ompi_on_host_t on_host;
-    int rc = ompi_bring_to_host(data, &on_host);
-    if (rc == MPI_SUCCESS)
-        rc = call_conversion(datarep, on_host.data, stored, elements, write);
-    if (rc == MPI_SUCCESS && !write && on_host.allocation)
-        rc = ompi_program_copy(data, on_host.data);
-    free(on_host.allocation);
-    return rc;
-}
-
 int ompi_datarep_encode(const ompi_datarep_t *datarep, ompi_data_t data, char *stored)
 {
     opal_assert(datarep->kind != OMPI_DATAREP_NATIVE);
     if (datarep->kind == OMPI_DATAREP_USER)
-        return convert_by_user(datarep, data, stored, data.count * data.type->elements, true);
+        return call_conversion(datarep, data, stored, data.count * data.type->elements, true);
 
     int64_t position = 0;
     return ompi_pack_external("external32", data.buffer, data.count, data.type, stored, INT64_MAX, &position);
@@ -232,7 +220,7 @@ int ompi_datarep_decode(const ompi_datarep_t *datarep, ompi_data_t data, char *s
     int64_t elements = elements_in(datarep, type, (int64_t)stored_length);
     *length = (size_t)ompi_bytes_of_elements(type, elements);
     if (datarep->kind == OMPI_DATAREP_USER)
-        return convert_by_user(datarep, data, stored, elements, false);
+        return call_conversion(datarep, data, stored, elements, false);
 
     int64_t whole_items = elements / type->elements;
     int64_t used = 0;

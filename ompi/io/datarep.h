@@ -24,6 +24,7 @@ int ompi_datarep_type(const ompi_datarep_t *datarep, ompi_datatype_t *type, ompi
 /*
  * These convert data to and from a representation that is not native. `stored` has room for all of the data in the
  * file's form. Decoding converts the whole elements in the first `*length` bytes, and sets that to their native size.
+ * For a representation of the program's, the data must lie in host memory.
  */
 int ompi_datarep_encode(const ompi_datarep_t *datarep, ompi_data_t data, char *stored);
 int ompi_datarep_decode(const ompi_datarep_t *datarep, ompi_data_t data, char *stored, size_t *length);

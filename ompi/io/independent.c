@@ -75,13 +75,13 @@ static int move_staged(ompi_transfer_t *transfer)
     while (rc == MPI_SUCCESS && transfer->done < total) {
         size_t start = transfer->done;
         size_t length = OPAL_MIN(total - start, STAGING_BYTES);
-        if (transfer->write)
-            opal_pack(&transfer->memory, start, staging, length);
+        if (transfer->write && !ompi_transfer_pack(transfer, start, staging, length))
+            break;
         rc = move_packed(transfer, staging, length);
 
         size_t moved = transfer->done - start;
-        if (!transfer->write)
-            opal_unpack(&transfer->memory, start, staging, moved);
+        if (!transfer->write && !ompi_transfer_unpack(transfer, start, staging, moved))
+            break;
         if (moved < length)
             break;
     }
@@ -109,9 +109,9 @@ static int read_sieved(ompi_transfer_t *transfer, char *buffer, size_t capacity)
         int rc = ompi_fs_access(&transfer->io->fs, false, buffer, wanted, start, &got);
 
         part.length = ompi_range_before(part, start + (int64_t)got);
-        ompi_range_copy(part, buffer, start, &transfer->memory, transfer->done, OMPI_FROM_IMAGE);
+        bool is_stored = ompi_transfer_copy_image(transfer, transfer->done, part, buffer, start);
         transfer->done += part.length;
-        if (rc != MPI_SUCCESS || got < wanted)
+        if (rc != MPI_SUCCESS || got < wanted || !is_stored)
             return rc;
     }
     return MPI_SUCCESS;

@@ -11,6 +11,7 @@
 #include "ompi/communicator/communicator.h"
 #include "ompi/io/view.h"
 #include "ompi/mca/fs/fs.h"
+#include "opal/staging/staging.h"
 
 typedef enum { OMPI_HINT_AUTOMATIC, OMPI_HINT_ENABLE, OMPI_HINT_DISABLE } ompi_hint_switch_t;
 
@@ -62,7 +63,8 @@ typedef struct {
     bool write;
     ompi_range_t range;
     opal_buffer_t memory;
-    size_t done; /* The bytes that have been moved so far. */
+    opal_staging_t *staging; /* It is open if the memory is on a device. Whoever closes it reports its failure. */
+    size_t done;             /* The bytes that have been moved so far. */
 } ompi_transfer_t;
 
 /* open.c */
@@ -119,6 +121,17 @@ OPAL_API int ompi_io_end(ompi_io_t *io, const ompi_fs_region_t *region, int rc);
 
 /* Collective: turns atomic mode on or off. */
 int ompi_io_set_atomic(ompi_io_t *io, bool is_atomic);
+
+/*
+ * memory.c. These copy the transfer's packed bytes from `skip` on. With a staging they wait for the device, and the
+ * bytes must go in order. They return false if the device has failed. Nothing must then be written to the file.
+ */
+OPAL_API bool ompi_transfer_pack(const ompi_transfer_t *transfer, size_t skip, void *packed, size_t length);
+OPAL_API bool ompi_transfer_unpack(const ompi_transfer_t *transfer, size_t skip, const void *packed, size_t length);
+
+/* Is ompi_range_copy, in the transfer's direction. */
+OPAL_API bool ompi_transfer_copy_image(const ompi_transfer_t *transfer, size_t skip, ompi_range_t range, char *image,
+                                       int64_t image_offset);
 
 /* independent.c */
 

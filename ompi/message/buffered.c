@@ -3,6 +3,8 @@
  * returns. The block is given back when that send completes. Only the data lies in the program's buffer, so a message
  * needs none of MPI_BSEND_OVERHEAD.
  *
+ * A nonblocking call does not wait for a copy to or from a device. Its send is held until that copy is over.
+ *
  * A send uses the buffer of its communicator, or else that of its session, or else that of the process. Blocks are
  * numbered in the order of their sends, so a flush is complete when the oldest block that is left is newer than it.
  */
@@ -45,13 +47,18 @@ typedef struct {
     bool abandoned; /* The program has freed it while it was waiting. */
 } flush_t;
 
-/* The request of MPI_Bsend_init. */
+/* The request of MPI_Bsend_init, and of an MPI_Ibsend that may involve a device. */
 typedef struct {
     ompi_request_t request;
     ompi_data_t data;
     int dest, tag;
     char *failure; /* The message of its latest error. */
-} persistent_t;
+
+    /* These are in use while a device fills the block. */
+    block_t *block;
+    opal_device_copy_t copy;
+    ompi_request_t *held_send; /* It is NULL once that has failed. */
+} bsend_t;
 
 /* It guards all buffers, since one buffer's blocks may be on any VCI. It may be taken under a VCI's lock. */
 static pthread_mutex_t mutex = PTHREAD_MUTEX_INITIALIZER;
@@ -111,12 +118,9 @@ static void complete_flushes(ompi_send_buffer_t *buffer)
     }
 }
 
-static void block_sent(ompi_request_t *request)
+static void give_back(block_t *block)
 {
-    block_t *block = request->owner;
     ompi_send_buffer_t *buffer = block->buffer;
-    request->ops->release(request);
-
     pthread_mutex_lock(&mutex);
     ompi_buffer_space_give_back(&buffer->space, &block->place);
     complete_flushes(buffer);
@@ -125,6 +129,13 @@ static void block_sent(ompi_request_t *request)
     buffer->block_count--;
     pthread_mutex_unlock(&mutex);
     free(block);
+}
+
+static void block_sent(ompi_request_t *request)
+{
+    block_t *block = request->owner;
+    request->ops->release(request);
+    give_back(block);
 }
 
 /* Describes the error, and returns it. */
@@ -144,32 +155,18 @@ static int no_room(const ompi_comm_t *comm, size_t size)
                      capacity, messages, size);
 }
 
-/* Returns false if there is no room. Otherwise `*rc` says whether the data could be read. */
-static bool send_buffered(ompi_data_t data, int dest, int tag, ompi_comm_t *comm, int *rc)
+/* Returns NULL if there is no room. */
+static block_t *try_to_take_block(const ompi_comm_t *comm, size_t size)
 {
-    opal_assert(opal_lock_is_held(&comm->vci->lock));
-    if (dest == MPI_PROC_NULL)
-        return true;
-
     block_t *block = opal_alloc(1, sizeof *block);
-    size_t size = ompi_data_size(data);
     pthread_mutex_lock(&mutex);
     ompi_send_buffer_t *buffer = buffer_for(comm);
     bool placed = buffer && find_room(buffer, block, size);
     pthread_mutex_unlock(&mutex);
-    if (!placed) {
-        free(block);
-        return false;
-    }
-
-    /* A send to nobody gives the block back at once. */
-    ompi_data_t copy = ompi_bytes(block->data, size);
-    *rc = ompi_program_copy(copy, data);
-    ompi_request_t *request = ompi_pml.send_request(&copy, *rc ? MPI_PROC_NULL : dest, tag, false, comm);
-    request->on_complete = block_sent;
-    request->owner = block;
-    ompi_request_start(request);
-    return true;
+    if (placed)
+        return block;
+    free(block);
+    return NULL;
 }
 
 /* Returns whether anything happened. It drops the lock of `held` meanwhile, since no thread may hold two VCIs' locks.
@@ -192,68 +189,135 @@ static bool poll_message_vcis(opal_vci_t *held)
  * A poll may complete earlier sends on any VCI, and so make room. One more try follows a poll that found nothing, since
  * another thread may have completed them meanwhile.
  */
-static int send_after_polling(ompi_data_t data, int dest, int tag, ompi_comm_t *comm)
+static int take_block(const ompi_comm_t *comm, size_t size, block_t **block)
 {
-    int rc = MPI_SUCCESS;
+    opal_assert(opal_lock_is_held(&comm->vci->lock));
     bool may_find_room = true;
-    while (!send_buffered(data, dest, tag, comm, &rc)) {
+    while (!(*block = try_to_take_block(comm, size))) {
         if (!may_find_room)
-            return no_room(comm, ompi_data_size(data));
+            return no_room(comm, size);
         may_find_room = poll_message_vcis(comm->vci);
     }
-    return rc;
+    return MPI_SUCCESS;
+}
+
+/* `error` has been described. */
+static void complete_bsend(bsend_t *send, int error)
+{
+    send->request.error = error;
+    if (error) {
+        free(send->failure);
+        send->failure = opal_strdup(opal_last_error());
+    }
+    ompi_request_complete(&send->request);
+}
+
+static void on_held_send_failed(ompi_request_t *request)
+{
+    bsend_t *send = request->owner;
+    send->held_send = NULL;
+    request->ops->release(request);
+}
+
+static void on_block_filled(opal_device_copy_t *copy, const char *failure)
+{
+    bsend_t *send = OPAL_CONTAINER_OF(copy, bsend_t, copy);
+    if (send->held_send) {
+        send->held_send->on_complete = block_sent;
+        send->held_send->owner = send->block;
+        ompi_pml.resume(send->held_send, !failure);
+    } else {
+        give_back(send->block);
+    }
+    complete_bsend(send, failure ? ompi_fail(MPI_ERR_BUFFER, "%s", failure) : MPI_SUCCESS);
+}
+
+static void send_once_filled(bsend_t *send, block_t *block, const opal_buffer_t *to, const opal_buffer_t *from)
+{
+    ompi_comm_t *comm = send->request.comm;
+    ompi_data_t bytes = ompi_bytes(block->data, to->size);
+    ompi_request_t *request = ompi_pml.send_request(&bytes, send->dest, send->tag, false, comm);
+    request->on_complete = on_held_send_failed;
+    request->owner = send;
+    send->block = block;
+    send->held_send = request;
+    ompi_pml.hold(request);
+    ompi_request_start(request);
+    opal_device_copy_start(&send->copy, comm->vci, to, from, on_block_filled);
+}
+
+/* What send_buffered returns if it has left the rest to on_block_filled. */
+enum { UNDER_WAY = -1 };
+
+/* It waits for a device only if `nonblocking` is NULL. */
+static int send_buffered(ompi_data_t data, int dest, int tag, ompi_comm_t *comm, bsend_t *nonblocking)
+{
+    if (dest == MPI_PROC_NULL)
+        return MPI_SUCCESS;
+    block_t *block;
+    size_t size = ompi_data_size(data);
+    int rc = take_block(comm, size, &block);
+    if (rc != MPI_SUCCESS)
+        return rc;
+
+    ompi_data_t bytes = ompi_bytes(block->data, size);
+    opal_buffer_t to = ompi_program_buffer(bytes, NULL);
+    opal_buffer_t from = ompi_program_buffer(data, &comm->is_asserted_host);
+    if (nonblocking && (to.kind == OPAL_MEMORY_DEVICE || from.kind == OPAL_MEMORY_DEVICE)) {
+        send_once_filled(nonblocking, block, &to, &from);
+        return UNDER_WAY;
+    }
+    if (opal_device_copy(&to, &from, size) != OPAL_SUCCESS) {
+        give_back(block);
+        return MPI_ERR_BUFFER;
+    }
+
+    ompi_request_t *request = ompi_pml.send_request(&bytes, dest, tag, false, comm);
+    request->on_complete = block_sent;
+    request->owner = block;
+    ompi_request_start(request);
+    return MPI_SUCCESS;
 }
 
 int ompi_bsend(const void *buf, int64_t count, ompi_datatype_t *datatype, int dest, int tag, ompi_comm_t *comm)
 {
     opal_lock(&comm->vci->lock);
-    int rc = send_after_polling((ompi_data_t){(void *)buf, count, datatype}, dest, tag, comm);
+    int rc = send_buffered((ompi_data_t){(void *)buf, count, datatype}, dest, tag, comm, NULL);
     opal_unlock(&comm->vci->lock);
     return rc;
 }
 
-int ompi_ibsend(const void *buf, int64_t count, ompi_datatype_t *datatype, int dest, int tag, ompi_comm_t *comm,
-                ompi_request_t **request)
+static void start_bsend(ompi_request_t *request)
 {
-    int rc = ompi_bsend(buf, count, datatype, dest, tag, comm);
-    *request = rc ? NULL : &ompi_request_done;
-    return rc;
+    bsend_t *send = (bsend_t *)request;
+    int rc = send_buffered(send->data, send->dest, send->tag, request->comm, send);
+    if (rc != UNDER_WAY)
+        complete_bsend(send, rc);
 }
 
-static void start_persistent(ompi_request_t *request)
+static void release_bsend(ompi_request_t *request)
 {
-    persistent_t *send = (persistent_t *)request;
-    request->error = send_after_polling(send->data, send->dest, send->tag, request->comm);
-    if (request->error) {
-        free(send->failure);
-        send->failure = opal_strdup(opal_last_error());
-    }
-    ompi_request_complete(request);
-}
-
-static void release_persistent(ompi_request_t *request)
-{
-    persistent_t *send = (persistent_t *)request;
+    bsend_t *send = (bsend_t *)request;
     free(send->failure);
     ompi_datatype_release(send->data.type);
     ompi_comm_release_locked(request->comm);
     ompi_object_delete(request);
 }
 
-static void explain_persistent(const ompi_request_t *request)
+static void explain_bsend(const ompi_request_t *request)
 {
-    opal_record_error("%s", ((const persistent_t *)request)->failure);
+    opal_record_error("%s", ((const bsend_t *)request)->failure);
 }
 
 int ompi_bsend_init(const void *buf, int64_t count, ompi_datatype_t *datatype, int dest, int tag, ompi_comm_t *comm,
                     ompi_request_t **request)
 {
-    static const ompi_request_ops_t ops = {.start = start_persistent,
-                                           .release = release_persistent,
+    static const ompi_request_ops_t ops = {.start = start_bsend,
+                                           .release = release_bsend,
                                            .cancel = ompi_request_too_late_to_cancel,
-                                           .explain = explain_persistent};
-    persistent_t *send = opal_alloc(1, sizeof *send);
-    *send = (persistent_t){.data = {(void *)buf, count, ompi_retain(datatype)}, .dest = dest, .tag = tag};
+                                           .explain = explain_bsend};
+    bsend_t *send = opal_alloc(1, sizeof *send);
+    *send = (bsend_t){.data = {(void *)buf, count, ompi_retain(datatype)}, .dest = dest, .tag = tag};
     ompi_request_init(&send->request, &ops, comm->vci, comm);
     send->request.persistent = true;
     *request = &send->request;
@@ -262,6 +326,28 @@ int ompi_bsend_init(const void *buf, int64_t count, ompi_datatype_t *datatype, i
     comm->holds++;
     opal_unlock(&comm->vci->lock);
     return MPI_SUCCESS;
+}
+
+int ompi_ibsend(const void *buf, int64_t count, ompi_datatype_t *datatype, int dest, int tag, ompi_comm_t *comm,
+                ompi_request_t **request)
+{
+    int rc;
+    if (ompi_may_be_on_device(NULL)) {
+        ompi_bsend_init(buf, count, datatype, dest, tag, comm, request);
+        (*request)->persistent = false;
+        opal_lock(&comm->vci->lock);
+        ompi_request_start(*request);
+        bool is_complete = ompi_request_is_complete(*request);
+        opal_unlock(&comm->vci->lock);
+        if (!is_complete)
+            return MPI_SUCCESS;
+        rc = ompi_request_await(*request, NULL);
+    } else {
+        rc = ompi_bsend(buf, count, datatype, dest, tag, comm);
+    }
+
+    *request = rc ? NULL : &ompi_request_done;
+    return rc;
 }
 
 /* `holder` is the pointer in the process, the communicator or the session that the buffer is attached to. */

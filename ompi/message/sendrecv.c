@@ -12,8 +12,23 @@ typedef struct {
     int source, dest;
     bool is_received;
     int pending; /* How many of the two are not complete. */
-    void *copy;  /* The data to send, if the receive replaces the original; or NULL. */
+    void *copy;  /* If the receive replaces what is sent: the host memory that one of the two uses instead; or NULL. */
+
+    /* A buffer on a device is sent as it is, and gets the message from `copy` once both are complete. */
+    opal_buffer_t device;
+    ompi_datatype_t *device_type; /* It is NULL for any other exchange. */
+    opal_device_copy_t replacement;
+    const char *device_failure;
 } exchange_t;
+
+static void on_replaced(opal_device_copy_t *replacement, const char *failure)
+{
+    exchange_t *exchange = OPAL_CONTAINER_OF(replacement, exchange_t, replacement);
+    exchange->device_failure = failure;
+    if (failure)
+        exchange->request.error = MPI_ERR_BUFFER;
+    ompi_request_complete(&exchange->request);
+}
 
 static void half_done(ompi_request_t *half)
 {
@@ -33,7 +48,14 @@ static void half_done(ompi_request_t *half)
     exchange->request.bytes = exchange->receive->bytes;
     exchange->request.cancelled = exchange->receive->cancelled;
     exchange->request.error = exchange->send->error ? exchange->send->error : exchange->receive->error;
-    ompi_request_complete(&exchange->request);
+
+    const ompi_request_t *receive = exchange->receive;
+    if (exchange->device_type && !receive->cancelled && (!receive->error || receive->error == MPI_ERR_TRUNCATE)) {
+        opal_buffer_t message = opal_buffer_of_bytes(exchange->copy, receive->bytes);
+        opal_device_copy_start(&exchange->replacement, receive->vci, &exchange->device, &message, on_replaced);
+    } else {
+        ompi_request_complete(&exchange->request);
+    }
 }
 
 static void release(ompi_request_t *request)
@@ -42,6 +64,7 @@ static void release(ompi_request_t *request)
     exchange->send->ops->release(exchange->send);
     exchange->receive->ops->release(exchange->receive);
     free(exchange->copy);
+    ompi_datatype_release(exchange->device_type);
     ompi_object_delete(exchange);
 }
 
@@ -59,7 +82,10 @@ static void explain(const ompi_request_t *request)
 {
     const exchange_t *exchange = (const exchange_t *)request;
     const ompi_request_t *failed = exchange->send->error ? exchange->send : exchange->receive;
-    failed->ops->explain(failed);
+    if (exchange->device_failure)
+        opal_record_error("%s", exchange->device_failure);
+    else
+        failed->ops->explain(failed);
 }
 
 static int awaited_rank(const ompi_request_t *request, const ompi_comm_t **comm)
@@ -126,19 +152,22 @@ int ompi_sendrecv(const void *sendbuf, int64_t sendcount, ompi_datatype_t *sendt
 }
 
 /* The caller frees the copy's buffer. The extra byte keeps an empty copy from looking like a failure. */
-static int pack_copy(ompi_data_t data, ompi_data_t *copy)
+static int allocate_copy(ompi_data_t data, ompi_data_t *copy)
 {
     *copy = ompi_bytes(malloc(ompi_data_size(data) + 1), ompi_data_size(data));
     if (!copy->buffer)
         return ompi_fail(MPI_ERR_NO_MEM, "cannot allocate %zu bytes for a copy of buf", ompi_data_size(data));
-    return ompi_program_copy(*copy, data);
+    return MPI_SUCCESS;
 }
 
 int ompi_sendrecv_replace(void *buf, int64_t count, ompi_datatype_t *datatype, int dest, int sendtag, int source,
                           int recvtag, ompi_comm_t *comm, MPI_Status *status)
 {
+    ompi_data_t data = {buf, count, datatype};
     ompi_data_t copy;
-    int rc = pack_copy((ompi_data_t){buf, count, datatype}, &copy);
+    int rc = allocate_copy(data, &copy);
+    if (rc == MPI_SUCCESS)
+        rc = ompi_program_copy(copy, data);
     if (rc == MPI_SUCCESS)
         rc = ompi_sendrecv(copy.buffer, copy.count, copy.type, dest, sendtag, buf, count, datatype, source, recvtag,
                            comm, status);
@@ -164,14 +193,26 @@ int ompi_isendrecv(const void *sendbuf, int64_t sendcount, ompi_datatype_t *send
 int ompi_isendrecv_replace(void *buf, int64_t count, ompi_datatype_t *datatype, int dest, int sendtag, int source,
                            int recvtag, ompi_comm_t *comm, ompi_request_t **request)
 {
+    ompi_data_t data = {buf, count, datatype};
     ompi_data_t copy;
-    int rc = pack_copy((ompi_data_t){buf, count, datatype}, &copy);
-    if (rc == MPI_SUCCESS) {
-        rc = ompi_isendrecv(copy.buffer, copy.count, copy.type, dest, sendtag, buf, count, datatype, source, recvtag,
-                            comm, request);
-        ((exchange_t *)*request)->copy = copy.buffer;
-    } else {
-        free(copy.buffer);
+    int rc = allocate_copy(data, &copy);
+    if (rc != MPI_SUCCESS)
+        return rc;
+    opal_buffer_t buffer = ompi_program_buffer(data, &comm->is_asserted_host);
+    bool is_on_device = buffer.kind == OPAL_MEMORY_DEVICE;
+    if (!is_on_device)
+        ompi_data_copy(copy, data);
+
+    opal_lock(&comm->vci->lock);
+    ompi_request_t *send = ompi_pml.send_request(is_on_device ? &data : &copy, dest, sendtag, false, comm);
+    exchange_t *exchange = make_exchange(send, is_on_device ? copy : data, source, recvtag, comm);
+    exchange->copy = copy.buffer;
+    if (is_on_device) {
+        exchange->device = buffer;
+        exchange->device_type = ompi_retain(datatype);
     }
-    return rc;
+    *request = &exchange->request;
+    ompi_request_start(send);
+    opal_unlock(&comm->vci->lock);
+    return MPI_SUCCESS;
 }

@@ -20,9 +20,9 @@ typedef struct {
 ompi_request_t *ompi_win_begin_with_request(ompi_win_t *win, ompi_win_member_t *member,
                                             const opal_rma_access_t *access);
 
-/* device.c: does an access whose origin or result buffer lies in device memory. It is locally complete on return. */
-int ompi_win_access_from_device(ompi_win_t *win, ompi_win_member_t *member, const opal_rma_access_t *access,
-                                ompi_request_t **request);
+/* The same request, for an access that its caller completes. It holds the VCI's lock then. */
+ompi_request_t *ompi_win_new_request(ompi_win_t *win, const ompi_win_member_t *member);
+void ompi_win_complete_request(ompi_request_t *request, bool is_unreachable, const char *device_failure);
 
 /* access.c */
 
@@ -109,24 +109,16 @@ static OPAL_ALWAYS_INLINE int ompi_win_access_is_done(ompi_request_t **request)
     return MPI_SUCCESS;
 }
 
-static OPAL_ALWAYS_INLINE bool ompi_win_has_device_buffer(const opal_rma_access_t *access)
-{
-    return OPAL_UNLIKELY(access->origin.kind == OPAL_MEMORY_DEVICE || access->result.kind == OPAL_MEMORY_DEVICE);
-}
-
 /* Whether the member has left the elements of this accumulate to its adapter. */
 static OPAL_ALWAYS_INLINE bool ompi_win_needs_adapter(const ompi_win_member_t *member, opal_rma_operation_t operation)
 {
     return OPAL_UNLIKELY(ompi_win_has_adapter_atomics(member)) && opal_rma_is_on_64_bit_integers(operation);
 }
 
-/* Begins an access that has passed its checks. */
+/* Begins an access to host buffers that has passed its checks. */
 static OPAL_ALWAYS_INLINE int ompi_win_begin(ompi_win_t *win, ompi_win_member_t *member,
                                              const opal_rma_access_t *access, ompi_request_t **request)
 {
-    if (ompi_win_has_device_buffer(access))
-        return ompi_win_access_from_device(win, member, access, request);
-
     opal_rma_target_t *memory = &member->memory;
     if (request && !memory->mapped) {
         *request = ompi_win_begin_with_request(win, member, access);

@@ -46,11 +46,19 @@ static int check_origin_elements(const ompi_datatype_t *origin_type, const ompi_
                      ompi_name_or(target_element->name, "another"));
 }
 
+/* Whether an accumulate must go through the queue of device.h. */
+static OPAL_ALWAYS_INLINE bool must_queue(const ompi_win_t *win, const opal_rma_access_t *access)
+{
+    return ompi_may_be_on_device(&win->is_asserted_host) &&
+           (access->origin.kind == OPAL_MEMORY_DEVICE || access->result.kind == OPAL_MEMORY_DEVICE ||
+            ompi_win_has_queued_accesses(win));
+}
+
 /* Begins an accumulate by the mechanism that the member has for its elements. */
 static OPAL_ALWAYS_INLINE int begin_atomically(ompi_win_t *win, ompi_win_member_t *member,
                                                const opal_rma_access_t *access, ompi_request_t **request)
 {
-    if (ompi_win_needs_adapter(member, access->operation) && !ompi_win_has_device_buffer(access))
+    if (ompi_win_needs_adapter(member, access->operation))
         return ompi_win_accumulate_by_adapter(win, member, access, request);
     return ompi_win_begin(win, member, access, request);
 }
@@ -90,7 +98,9 @@ static OPAL_ALWAYS_INLINE int begin_accumulate(ompi_win_t *win, ompi_win_target_
 
     if (access->operation.action == OPAL_RMA_READ)
         ompi_win_note_read(win);
-    else if (fetches && OPAL_UNLIKELY(access->origin.size < length))
+    if (must_queue(win, access))
+        return ompi_win_queue_access(win, member, access, NULL, request);
+    if (fetches && access->operation.action != OPAL_RMA_READ && OPAL_UNLIKELY(access->origin.size < length))
         fetch_past_origin(win, member, access);
     return begin_atomically(win, member, access, request);
 }
@@ -273,14 +283,9 @@ static int check_comparable(const ompi_datatype_t *datatype)
     return MPI_SUCCESS;
 }
 
-static OPAL_ALWAYS_INLINE int read_element(const ompi_win_t *win, const void *address, ompi_datatype_t *type, char *to,
-                                           size_t width)
+static OPAL_ALWAYS_INLINE opal_buffer_t element_at(const ompi_win_t *win, const void *address, ompi_datatype_t *type)
 {
-    opal_buffer_t element = ompi_program_buffer((ompi_data_t){(void *)address, 1, type}, &win->is_asserted_host);
-    if (OPAL_UNLIKELY(element.kind == OPAL_MEMORY_DEVICE))
-        return opal_device_pack(&element, 0, to, width);
-    opal_pack(&element, 0, to, width);
-    return OPAL_SUCCESS;
+    return ompi_program_buffer((ompi_data_t){(void *)address, 1, type}, &win->is_asserted_host);
 }
 
 int ompi_compare_and_swap(const void *origin_addr, const void *compare_addr, void *result_addr,
@@ -308,14 +313,17 @@ int ompi_compare_and_swap(const void *origin_addr, const void *compare_addr, voi
     /* The engine takes the new value and the comparand as one origin buffer. The widest integer fills half of it. */
     char operands[OPAL_COPY_SHORT_MAX];
     size_t width = OPAL_MIN((size_t)datatype->map.size, sizeof operands / 2);
-    if (read_element(win, origin_addr, datatype, operands, width) ||
-        read_element(win, compare_addr, datatype, operands + width, width))
-        return MPI_ERR_BUFFER;
-
     opal_rma_operation_t operation = {OPAL_RMA_COMPARE_SWAP, (uint8_t)datatype->number, (uint8_t)width,
                                       .fetches = true};
-    opal_buffer_t result = ompi_program_buffer((ompi_data_t){result_addr, 1, datatype}, &win->is_asserted_host);
     opal_rma_access_t access;
-    opal_rma_access_init(&access, operation, remote, opal_buffer_of_bytes(operands, 2 * width), result);
+    opal_rma_access_init(&access, operation, remote, element_at(win, origin_addr, datatype),
+                         element_at(win, result_addr, datatype));
+    opal_buffer_t comparand = element_at(win, compare_addr, datatype);
+    if (OPAL_UNLIKELY(comparand.kind == OPAL_MEMORY_DEVICE) || must_queue(win, &access))
+        return ompi_win_queue_access(win, member, &access, &comparand, NULL);
+
+    opal_pack(&access.origin, 0, operands, width);
+    opal_pack(&comparand, 0, operands + width, width);
+    opal_buffer_assign(&access.origin, opal_buffer_of_bytes(operands, 2 * width));
     return begin_atomically(win, member, &access, NULL);
 }

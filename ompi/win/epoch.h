@@ -2,7 +2,7 @@
 #ifndef OMPI_WIN_EPOCH_H
 #define OMPI_WIN_EPOCH_H
 
-#include "ompi/win/win.h"
+#include "ompi/win/device.h"
 
 /* epoch.c. Those that check the epoch fail with MPI_ERR_RMA_SYNC. */
 

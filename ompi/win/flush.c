@@ -17,15 +17,16 @@ int ompi_win_progress(ompi_win_t *win)
 
 int ompi_win_complete_accesses(ompi_win_t *win, bool local)
 {
+    ompi_win_drain_queue(win);
     if (!local)
         atomic_thread_fence(memory_order_seq_cst);
     if (!win->exposed)
-        return MPI_SUCCESS;
+        return ompi_win_add_queue_error(win, NULL, MPI_SUCCESS);
     opal_rma_show_order();
     opal_rma_flush_all(&win->stream, local);
 
     /* Every rank's error is taken, so that none is left for a later call. The last one is reported. */
-    int rc = MPI_SUCCESS;
+    int rc = ompi_win_add_queue_error(win, NULL, MPI_SUCCESS);
     if (OPAL_LIKELY(!opal_rma_error_count))
         return rc;
     OMPI_WIN_FOREACH_MEMBER(member, win)
@@ -75,18 +76,20 @@ static OPAL_NOINLINE int flush_slowly(int rank, ompi_win_t *win, bool local, omp
         member = win->members[rank];
     }
 
+    ompi_win_drain_queue(win);
     int rc = MPI_SUCCESS;
     if (!member->memory.mapped || ompi_win_has_adapter_atomics(member))
         rc = flush_stream(win, member, local);
     if (member->memory.mapped)
         flush_mapped(win, local);
+    rc = ompi_win_add_queue_error(win, member, rc);
     return rc != MPI_SUCCESS ? rc : ompi_win_check_alive(win, rank);
 }
 
 static OPAL_ALWAYS_INLINE int flush(int rank, ompi_win_t *win, bool local)
 {
     ompi_win_member_t *member = ompi_win_known_member(win, rank);
-    if (OPAL_LIKELY(is_locked(member) && member->flush_is_a_fence))
+    if (OPAL_LIKELY(is_locked(member) && atomic_load_explicit(&member->flush_is_a_fence, memory_order_relaxed)))
         return flush_mapped(win, local);
     return flush_slowly(rank, win, local, member);
 }

@@ -36,6 +36,7 @@ static void destroy(void *window)
 void ompi_win_release(ompi_win_t *win, int rc)
 {
     bool may_still_be_accessed = win->comm && ompi_ft_is_failure(rc);
+    ompi_win_free_queue(win);
     ompi_set_kind(win, OMPI_KIND_NONE);
     ompi_win_show_locks(win, false);
     if (may_still_be_accessed && win->exposed)

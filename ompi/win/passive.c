@@ -60,6 +60,8 @@ int ompi_win_unlock(int rank, ompi_win_t *win)
     if (state < OMPI_TARGET_LOCKED_NOCHECK || !ompi_win_begin_state_change(member, state))
         return ompi_fail(MPI_ERR_RMA_SYNC, "this process has not locked rank %d of the window", rank);
 
+    ompi_win_drain_queue(win);
+
     /* The release takes effect after the accesses, so one round trip completes both. */
     opal_rma_show_order();
     if (state != OMPI_TARGET_LOCKED_NOCHECK)
@@ -72,6 +74,7 @@ int ompi_win_unlock(int rank, ompi_win_t *win)
     if (rank == win->rank)
         ompi_win_note_read(win);
     ompi_win_progress_now_and_then(win);
+    rc = ompi_win_add_queue_error(win, member, rc);
     return rc != MPI_SUCCESS ? rc : ompi_win_check_alive(win, rank);
 }
 
@@ -114,6 +117,7 @@ int ompi_win_unlock_all(ompi_win_t *win)
 {
     if (win->epoch != OMPI_EPOCH_LOCK_ALL)
         return ompi_win_fail_not_open("MPI_Win_lock_all");
+    ompi_win_drain_queue(win);
     opal_rma_show_order();
 
     /* The release of a half-mapped member must wait for the accesses to it. One flush here saves a wait for each. */

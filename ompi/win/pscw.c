@@ -136,6 +136,7 @@ int ompi_win_complete(ompi_win_t *win)
 {
     if (win->epoch != OMPI_EPOCH_START)
         return ompi_win_fail_not_open("MPI_Win_start");
+    ompi_win_drain_queue(win);
     int alive_rc = check_targets_alive(win);
 
     /* A signal to a half-mapped member must wait for the accesses to it. One flush here saves a wait for each. */

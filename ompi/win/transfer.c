@@ -30,6 +30,8 @@ static OPAL_ALWAYS_INLINE int put(ompi_data_t data, ompi_win_target_t target, om
 
     opal_rma_access_t access;
     opal_rma_access_init(&access, OPAL_RMA_PUT_OPERATION, remote, origin, OPAL_RMA_NO_BUFFER);
+    if (OPAL_UNLIKELY(origin.kind == OPAL_MEMORY_DEVICE))
+        return ompi_win_queue_access(win, member, &access, NULL, request);
     return ompi_win_begin(win, member, &access, request);
 }
 
@@ -55,6 +57,8 @@ static OPAL_ALWAYS_INLINE int get(ompi_data_t data, ompi_win_target_t target, om
 
     opal_rma_access_t access;
     opal_rma_access_init(&access, OPAL_RMA_GET_OPERATION, remote, OPAL_RMA_NO_BUFFER, result);
+    if (OPAL_UNLIKELY(result.kind == OPAL_MEMORY_DEVICE))
+        return ompi_win_queue_access(win, member, &access, NULL, request);
     return ompi_win_begin(win, member, &access, request);
 }
 

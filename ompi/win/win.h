@@ -7,6 +7,7 @@
  *   members.c                               finds the way to a member
  *   fence.c, pscw.c, passive.c, flush.c     the synchronization calls; epoch.h has what they share
  *   transfer.c, accumulate.c                the communication calls; access.h has what they share
+ *   device.c                                queues accesses whose buffers lie on a device
  */
 #ifndef OMPI_WIN_WIN_H
 #define OMPI_WIN_WIN_H
@@ -34,7 +35,7 @@ typedef enum {
 /* One rank of a window, as this process sees it. */
 typedef struct ompi_win_member {
     _Atomic ompi_target_state_t state;
-    bool flush_is_a_fence; /* All accesses to it are loads and stores, and the job is not fault tolerant. */
+    atomic_bool flush_is_a_fence; /* All accesses to it are loads and stores, and the job is not fault tolerant. */
     int64_t size, disp_unit;
     int64_t counters_end;            /* Its size, or 0 if its counters are the adapter's, and so have no fast path. */
     ompi_win_control_t *mapped_lock; /* Its control block, if processors update its lock and this process maps it. */
@@ -44,6 +45,8 @@ typedef struct ompi_win_member {
     int rank;
     _Atomic(struct ompi_win_member *) next;
     opal_rma_key_t memory_key, control_key, lock_key;
+
+    _Atomic(const char *) device_failure; /* Of an access to it, until a call reports that; see device.h. */
 
     /* The writer that was waiting when this process last took a shared lock, and since when; see lock.c. */
     uint64_t writer_ticket, writer_seen_at;
@@ -66,6 +69,8 @@ struct ompi_win {
     _Atomic(ompi_win_member_t *) *members;     /* A sparse array by rank. An entry is NULL until its first use. */
     _Atomic(ompi_win_member_t *) first_member; /* The list of those that have been used. */
     opal_rma_stream_t stream;                  /* It is open once the window is exposed. */
+
+    _Atomic(struct ompi_win_queue *) device_queue; /* It is NULL until an origin's buffer has been on a device. */
 
     /* Access epochs. */
     _Atomic ompi_epoch_t epoch;

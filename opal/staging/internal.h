@@ -4,9 +4,6 @@
 
 #include "opal/staging/staging.h"
 
-/* A chunk's copy must take much longer than the driver's calls for it, which are some ten microseconds. */
-enum { STAGING_CHUNK_BYTES = 512 << 10 };
-
 /*
  * pool.c. Gives a pinned chunk for the device buffer at that address, or NULL if all are in use. It fails if the driver
  * cannot pin even one.

@@ -1,6 +1,8 @@
 /* Turns a range of a device buffer into the driver's copies. Each call of the driver is slow, so it makes few. */
 #include "opal/staging/internal.h"
 
+#include "opal/datatype/vectors.h"
+
 char *staging_first_byte(const opal_buffer_t *buffer)
 {
     char *address = buffer->base;
@@ -43,53 +45,23 @@ static int copy_by_fields(const opal_accelerator_t *driver, const opal_dataloop_
     return OPAL_SUCCESS;
 }
 
-/*
- * Copies as many bytes from `offset` on as are regular, but at most `*length`, and stores how many that was. `copy` has
- * the vector's base, the packed bytes and the direction.
- */
-static int copy_some(const opal_accelerator_t *driver, const opal_vector_t *vector, size_t offset, size_t *length,
-                     opal_accelerator_copy_t copy)
-{
-    /* Go down to the level at which the range starts with whole blocks, or else to the block that holds the byte. */
-    for (;;) {
-        size_t block = offset / vector->size;
-        offset %= vector->size;
-        copy.device = opal_displace(copy.device, vector->displacement + (int64_t)block * vector->stride);
-        copy.count = offset == 0 ? OPAL_MIN(vector->count - block, *length / vector->size) : 0;
-        if (!vector->child || goes_by_fields(vector->child, copy.count))
-            break;
-        vector = opal_dataloop_find(vector->child, offset);
-        offset -= vector->start;
-    }
-
-    if (copy.count == 0) {
-        copy.device += offset;
-        copy.count = 1;
-        copy.size = OPAL_MIN(*length, vector->size - offset);
-    } else {
-        copy.size = vector->size;
-    }
-    copy.device_stride = vector->stride;
-    copy.host_stride = copy.size;
-    *length = copy.count * copy.size;
-    return vector->child ? copy_by_fields(driver, vector->child, copy) : driver->copy(&copy);
-}
-
 int staging_copy_range(const opal_accelerator_t *driver, const opal_buffer_t *device, size_t offset, char *packed,
                        size_t length, bool to_device)
 {
-    opal_vector_t all = {.count = 1, .size = device->size};
-    if (device->dataloop) {
-        size_t items = (device->size - 1) / device->dataloop->size + 1;
-        all = opal_dataloop_repeat(device->dataloop, items, device->extent);
-    }
-
+    opal_vector_t whole = opal_buffer_vector(device);
     for (size_t done = 0; done < length;) {
-        size_t part = length - done;
-        opal_accelerator_copy_t copy = {.device = device->base, .host = packed + done, .to_device = to_device};
-        if (copy_some(driver, &all, offset + done, &part, copy) != OPAL_SUCCESS)
-            return OPAL_ERROR;
-        done += part;
+        opal_vector_t next = opal_vector_at(&whole, offset + done, length - done, goes_by_fields);
+        opal_accelerator_copy_t copy = {.device = opal_displace(device->base, next.displacement),
+                                        .host = packed + done,
+                                        .device_stride = next.stride,
+                                        .host_stride = next.size,
+                                        .count = next.count,
+                                        .size = next.size,
+                                        .to_device = to_device};
+        int rc = next.child ? copy_by_fields(driver, next.child, copy) : driver->copy(&copy);
+        if (rc != OPAL_SUCCESS)
+            return rc;
+        done += next.count * next.size;
     }
     return OPAL_SUCCESS;
 }

@@ -10,7 +10,7 @@
 static size_t pool_bytes;
 
 static const mca_param_t params[] = {
-    MCA_SIZE("pool_size", &pool_bytes, "32m", .min = STAGING_CHUNK_BYTES, .level = 5,
+    MCA_SIZE("pool_size", &pool_bytes, "32m", .min = OPAL_STAGING_CHUNK_BYTES, .level = 5,
              .help = "The most pinned host memory through which a rank copies the data of buffers on a GPU"),
     {0},
 };
@@ -24,15 +24,15 @@ static bool cannot_pin_more; /* The pool then makes do with the chunks that it h
 
 static int add_chunk(const opal_accelerator_t *driver, const void *address, char **chunk)
 {
-    char *memory = mmap(NULL, STAGING_CHUNK_BYTES, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    char *memory = mmap(NULL, OPAL_STAGING_CHUNK_BYTES, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
     if (memory == MAP_FAILED)
         return opal_fail("there is no memory to copy it through: %s", strerror(errno));
-    if (driver->pin(memory, STAGING_CHUNK_BYTES, address) != OPAL_SUCCESS) {
-        munmap(memory, STAGING_CHUNK_BYTES);
+    if (driver->pin(memory, OPAL_STAGING_CHUNK_BYTES, address) != OPAL_SUCCESS) {
+        munmap(memory, OPAL_STAGING_CHUNK_BYTES);
         return OPAL_ERROR;
     }
 
-    pinned_bytes += STAGING_CHUNK_BYTES;
+    pinned_bytes += OPAL_STAGING_CHUNK_BYTES;
     *chunk = memory;
     return OPAL_SUCCESS;
 }
@@ -44,7 +44,7 @@ int staging_pool_take(const opal_accelerator_t *driver, const void *address, cha
     *chunk = first_free;
     if (*chunk) {
         memcpy(&first_free, *chunk, sizeof first_free);
-    } else if (!cannot_pin_more && pinned_bytes + STAGING_CHUNK_BYTES <= pool_bytes) {
+    } else if (!cannot_pin_more && pinned_bytes + OPAL_STAGING_CHUNK_BYTES <= pool_bytes) {
         rc = add_chunk(driver, address, chunk);
         if (rc != OPAL_SUCCESS && pinned_bytes > 0 && driver->owns(address)) {
             opal_log(staging, OPAL_LOG_DECISION, "the pool stays at %zu bytes: %s", pinned_bytes, opal_last_error());

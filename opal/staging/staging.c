@@ -105,7 +105,7 @@ static chunk_t *add_chunk(opal_staging_t *staging)
     if (!pinned && staging->count > 0)
         return NULL;
 
-    size_t size = OPAL_MIN(staging->length - staging->assigned, (size_t)STAGING_CHUNK_BYTES);
+    size_t size = OPAL_MIN(staging->length - staging->assigned, (size_t)OPAL_STAGING_CHUNK_BYTES);
     staging->count++;
     chunk_t *chunk = chunk_at(staging, staging->count - 1);
     *chunk = (chunk_t){.memory = pinned ? pinned : opal_realloc(NULL, size, 1),
@@ -142,8 +142,19 @@ opal_staging_t *opal_staging_open(const opal_buffer_t *device, size_t offset, si
     return staging;
 }
 
+/* A writer may stop early, as at the end of a file. Its last chunk is then not full, and has not been sent off. */
+static void send_off_last_chunk(opal_staging_t *staging)
+{
+    if (!staging->to_device || staging->failure || staging->written == staging->assigned)
+        return;
+    chunk_t *chunk = chunk_at(staging, staging->count - 1);
+    chunk->end = staging->written;
+    start_copy(staging, chunk);
+}
+
 const char *opal_staging_close(opal_staging_t *staging)
 {
+    send_off_last_chunk(staging);
     while (staging->count > 0) {
         has_been_copied(staging, chunk_at(staging, 0), true);
         drop_oldest_chunk(staging);
@@ -183,6 +194,32 @@ opal_buffer_t opal_staging_read(opal_staging_t *staging, size_t position)
     return opal_buffer_of_bytes(chunk->memory + (position - chunk->start), chunk->end - position);
 }
 
+size_t opal_staging_take(opal_staging_t *staging, size_t position, const opal_buffer_t *to, size_t offset,
+                         size_t length)
+{
+    size_t taken = 0;
+    while (taken < length) {
+        opal_buffer_t piece = opal_staging_read(staging, position + taken);
+        if (piece.size == 0)
+            break;
+        size_t part = OPAL_MIN(piece.size, length - taken);
+        opal_unpack(to, offset + taken, piece.base, part);
+        taken += part;
+    }
+    return taken;
+}
+
+bool opal_staging_take_all(opal_staging_t *staging, size_t position, void *to, size_t length)
+{
+    opal_buffer_t bytes = opal_buffer_of_bytes(to, length);
+    size_t taken = opal_staging_take(staging, position, &bytes, 0, length);
+    while (taken < length && !staging->failure) {
+        opal_staging_wait(staging);
+        taken += opal_staging_take(staging, position + taken, &bytes, taken, length - taken);
+    }
+    return !staging->failure;
+}
+
 /* Drops the full chunks that have reached the device. */
 static void drop_written_chunks(opal_staging_t *staging)
 {
@@ -211,6 +248,17 @@ size_t opal_staging_write(opal_staging_t *staging, const opal_buffer_t *from, si
             start_copy(staging, chunk);
     }
     return taken;
+}
+
+bool opal_staging_write_all(opal_staging_t *staging, const void *from, size_t length)
+{
+    opal_buffer_t bytes = opal_buffer_of_bytes(from, length);
+    size_t taken = opal_staging_write(staging, &bytes, 0, length);
+    while (taken < length && !staging->failure) {
+        opal_staging_wait(staging);
+        taken += opal_staging_write(staging, &bytes, taken, length - taken);
+    }
+    return !staging->failure;
 }
 
 bool opal_staging_is_idle(opal_staging_t *staging)

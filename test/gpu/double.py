@@ -5,27 +5,13 @@ import sys
 from pathlib import Path
 
 import other_mpis
+from cuda_double import INCLUDES, SOURCES, build_driver, compile_with_driver
 from support import ROOT, Skip
 
 sys.path.insert(0, str(ROOT / "config/generator"))
 import c_header  # noqa: E402
 import description  # noqa: E402
 import kinds  # noqa: E402
-
-SOURCES = ROOT / "test/programs/gpu"
-INCLUDES = f"-I{ROOT} -I{ROOT}/test/harness -I{SOURCES}"
-
-
-def build_driver(opaline):
-    """Returns the flags that link it."""
-    sanitizers = [flag for flag in opaline.build_flags if "sanitize" in flag]
-    opaline.run("cc -g -O1 -Wall -Wextra -shared -fPIC -pthread -Wl,-soname,libcuda.so.1 -o libcuda.so.1", sanitizers,
-                INCLUDES, SOURCES / "driver.c").expect(0)
-    return f"{opaline.directory}/libcuda.so.1 -Wl,-rpath,{opaline.directory}"
-
-
-def compile_with_driver(opaline, name):
-    return opaline.compile(SOURCES / name, "test/harness/harness.c", flags=f"{INCLUDES} {build_driver(opaline)}")
 
 
 def list_tests(opaline, program):
@@ -47,6 +33,30 @@ def test_waits_counts_and_failures(opaline):
         opaline.run("mpirun -n 2", options, program, name).expect(0)
     for options in "--mca btl self,tcp", "--mca pml_ob1_eager_budget 1":
         opaline.run("mpirun -n 2", options, program, "a_failed_send_fails_its_receive").expect(0)
+
+
+def test_long_and_failing_collectives(opaline):
+    """The ways are shared memory with and without a tree, messages, and the stages and the forwarding among hosts."""
+    program = compile_with_driver(opaline, "collectives.c")
+    agent = opaline.write("agent", '#!/bin/sh\nshift\nexec sh -c "$*"\n', 0o755)
+    flat = "-n 3 --mca coll_sm_threshold 0"
+    tree = f"{flat} --mca coll_sm_flat_ranks 1 --mca orte_yield_when_idle false"
+    messages = "-n 2 --mca coll tuned --mca btl self,tcp"
+    hosts = (f"-n 4 --host a:2,b:2 --bind-to none --mca plm_rsh_agent {agent} --mca btl_tcp_if_include lo "
+             "--mca coll_sm_threshold 0 --mca coll_tuned_window 1")
+    for way in flat, tree, messages, hosts:
+        for name in "long_calls_give_the_same_bits_in_any_memory", "a_failed_copy_never_gives_a_wrong_result":
+            assert not opaline.run("mpirun", way, program, name).expect(0).err
+    for way in flat, messages:
+        job = f"mpirun {way} --mca staging_pool_size 3m"
+        opaline.run(job, program, "long_calls_take_bounded_host_memory").expect(0)
+
+
+def test_windows_files_and_sends_that_copy(opaline):
+    program = compile_with_driver(opaline, "accesses.c")
+    for name, *_ in list_tests(opaline, program):
+        for btl in ("sm", "tcp") if "one_sided" in name else ("sm",):
+            assert not opaline.run(f"mpirun -n 2 --mca btl self,{btl}", program, name).expect(0).err
 
 
 def run_late_load(opaline, program, options=""):
@@ -116,8 +126,10 @@ BUFFERS = (*kinds.BUFFERS, "region")
 LEFT_ON_HOST = {"Buffer_attach", "Comm_attach_buffer", "Session_attach_buffer", "Free_mem"}
 FILES = ("messages", "send_modes", "partitioned", "collectives", "forwarding", "topologies", "datatypes", "windows",
          "window_accesses", "threads", "files", "file_views")
-# Its counts differ, which the standard forbids. The copy to the device then fills the whole room.
-LEFT_OUT = {"a_block_may_be_shorter_than_its_room"}
+# Even the short collectives of these work on the buffers themselves. The last has counts that differ, which the
+# standard forbids, and a copy would then fill the whole room.
+IN_PIECES = {"between_two_groups", "long_and_overlapping_calls", "exchanges_and_sums_in_quick_succession",
+             "a_block_may_be_shorter_than_its_room"}
 
 
 def functions_with_buffers():
@@ -145,11 +157,13 @@ def test_the_other_tests_with_their_buffers_on_the_device(opaline):
         program = opaline.compile(f"test/mpi/{file}.c", "test/harness/harness.c", flags=flags)
         for index, (name, counts, btls, settings, large, _) in enumerate(list_tests(opaline, program)):
             fitting = [count for count in counts.split() if int(count) <= 5]
-            if large == "1" or not fitting or name in LEFT_OUT:
+            if large == "1" or not fitting:
                 continue
             btls = btls.split() or ["sm", "tcp"]
             options = [word for setting in settings.split(";")[0].split() for word in ("--mca", *setting.split("=", 1))]
             job = f"mpirun -n {fitting[-1]} --mca btl self,{btls[index % len(btls)]}"
+            if name in IN_PIECES:
+                job += " --mca coll_device_copy_limit 0"
             result = opaline.run(job, options, program, name)
             assert not result.status and not result.err, f"{file}/{name}: {result.err}"
 

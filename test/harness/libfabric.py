@@ -4,6 +4,7 @@ TEST_LIBFABRIC names another libfabric.so.1 than the system's.
 """
 import os
 
+from cuda_double import compile_with_driver
 from hosts import alone
 from support import ROOT, Result, Skip
 
@@ -21,10 +22,12 @@ def need_ofi(opaline):
 
 
 def build(opaline, name):
-    """A file of TESTs, such as mpi/messages, or the random program. It is built once for each test."""
+    """A file of TESTs, such as mpi/messages, the random program, or that for a GPU. It is built once for each test."""
     program = opaline.directory / name.replace("/", "-")
     if program.exists():
         return program
+    if name == "gpu":
+        return compile_with_driver(opaline, "networks.c").rename(program)
     if name == "mix":
         return opaline.compile(*sorted(ROOT.glob("test/programs/mix/*.c")), flags="-O0 -pthread", output=program)
     return opaline.compile(f"test/{name}.c", "test/harness/harness.c", flags=f"-O0 -I{ROOT}/test/harness -pthread -lm",

@@ -14,6 +14,7 @@ def check_sample(opaline, provider, hosts, seed):
     cases = {"sizes": ("mpi/messages every_size", 2, hosts),
              "sender": (f"{JOBS} data_moves_while_its_sender_computes", 2, hosts),
              "target": ("mpi/window_accesses an_epoch_completes_while_its_target_computes", 2, "a:2"),
+             "gpu": ("gpu messages_collectives_and_windows", 2, hosts),
              "mix": (f"{MIX} --seed {seed}", 3, hosts)}
     results = run_jobs(opaline, {key: job(opaline, case, f"{settings} osc=rdma", ranks, f"--host {where}")
                                  for key, (case, ranks, where) in cases.items()}, on_hosts)
@@ -23,6 +24,7 @@ def check_sample(opaline, provider, hosts, seed):
     sender = figures["sender"]
     assert sender["rdma_read"] == [0, 1 << 20] and sender["packet_bytes"][0] < 2000, sender
     assert any(figures["target"]["rdma_read"]), figures["target"]
+    assert min(figures["gpu"]["packet_bytes"]) > 512 << 10, figures["gpu"]
     assert results["mix"].out.startswith("mix passed") and all(figures["mix"]["packets"]), results["mix"]
     return figures["mix"]["provider"][0]
 

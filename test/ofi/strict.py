@@ -70,6 +70,7 @@ def check_sample(opaline, provider, seed):
         "mix": strict_job(f"mix --steps 80 --max-bytes 300000 --seed {seed} --threads 2", ranks=3),
         "tight": strict_job(f"mix --steps 30 --max-bytes 300000 --seed {seed + 1}", tight),
         "locks": strict_job("mpi/window_accesses updates_of_a_small_window_are_atomic", ranks=3),
+        "gpu": strict_job("gpu messages_collectives_and_windows"),
         "shmem": strict_job("shmem/access random_transfers_match_a_model")})
     figures = {key: statistics(result) for key, result in results.items()}
     assert results["mix"].out.startswith("mix passed") and results["tight"].out.startswith("mix passed"), results

@@ -5,6 +5,7 @@ import re
 import shutil
 
 from counters import statistics
+from cuda_double import compile_with_driver
 from internals import compile_with_internals
 from libfabric import QUICK_START
 from support import ROOT, Result, Skip
@@ -122,6 +123,7 @@ def test_transfers(opaline):
         "unpinned": job(program, "two_mebibytes", before="ulimit -l 2048;"),
         "flood": job(program, "flood", "pml_ob1_eager_budget=128k pml_ob1_extra_budget=0 "
                                        "btl_openib_receive_buffers=32", ranks=9),
+        "gpu": job(compile_with_driver(opaline, "networks.c"), "messages_collectives_and_windows", "osc=rdma"),
         "threads": job(program, "threads", "opal_spin_time=0 opal_yield_time=0"),
         "remote": job(program, "remote_memory", "btl_openib_atomics=true")}).items()}
     reused, unpinned, remote = figures["reused"], figures["unpinned"], figures["remote"]
@@ -130,6 +132,7 @@ def test_transfers(opaline):
     assert figures["long"]["rdma_read"] == [0, (8 << 20) + 12345], figures["long"]
     assert unpinned["refusals"][0] and unpinned["rdma_read"] == [0, 0] and unpinned["packet_bytes"][0] > 2 << 20
     assert min(figures["threads"]["rdma_read"]) >= 8 * (192 << 10), figures["threads"]
+    assert min(figures["gpu"]["rdma_written"]) > 512 << 10 and figures["gpu"]["atomics"] == [2, 2], figures["gpu"]
     assert any(figures["flood"]["stalls"][1:]), figures["flood"]
     assert min(remote["rdma_read"] + remote["rdma_written"]) > 192 << 10 and remote["atomics"] == [15, 15], remote
 

@@ -109,11 +109,16 @@ OPAL_API int ompi_coll_execute(const ompi_coll_t *call, ompi_deferred_t *later);
 OPAL_API void ompi_coll_plan(ompi_schedule_t *schedule, const ompi_coll_t *call);
 
 /*
- * base/device.c. Components see host memory alone. If a buffer of the call lies in device memory, this plans the call
- * on a copy, with the steps that move the data. The first says whether that is needed.
+ * base/device.c. The first gives the sides of a call that lie in device memory. If there are any, the second plans the
+ * call. A component's `run` never sees device memory. Its `plan` does if the schedule's `has_device_data` is set. That
+ * concerns only its external steps, since all other steps take any memory.
  */
-bool ompi_coll_has_device_buffer(const ompi_coll_t *call);
-void ompi_coll_plan_with_device(ompi_schedule_t *schedule, const ompi_coll_t *call);
+enum { OMPI_SEND_SIDE = 1, OMPI_RECEIVE_SIDE = 2 };
+unsigned ompi_coll_sides_on_device(const ompi_coll_t *call);
+void ompi_coll_plan_with_device(ompi_schedule_t *schedule, const ompi_coll_t *call, unsigned sides);
+
+/* The parameter coll_device_copy_limit. */
+extern size_t ompi_coll_device_copy_limit;
 
 /* Whether all members of the local group belong to this process's job. */
 OPAL_API bool ompi_coll_is_within_job(const ompi_comm_t *comm);

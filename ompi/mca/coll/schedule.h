@@ -46,6 +46,7 @@ typedef enum {
     OMPI_STEP_WAIT,
     OMPI_STEP_CALL,
     OMPI_STEP_EXTERNAL,
+    OMPI_STEP_REPLACED,
     OMPI_STEP_JOIN,
     OMPI_STEP_SKIP,
     OMPI_STEP_RECEIVE_CHUNK,
@@ -69,6 +70,7 @@ typedef struct ompi_external {
     struct ompi_schedule *schedule;
     struct ompi_external *next;
     bool is_running, is_awaited;
+    bool holds_steps; /* The schedule does not go on until it has finished. */
 } ompi_external_t;
 
 typedef struct {
@@ -104,16 +106,18 @@ typedef struct ompi_schedule {
     opal_progress_callback_t progress; /* It resumes the steps once the transfers have completed. */
     opal_callback_t user_op;           /* It applies a user-defined operation, on a thread of the program. */
     const ompi_step_t *user_op_step;
+    opal_progress_callback_t *after_user_op; /* If this is set, it is registered then, and the steps do not go on. */
 
     ompi_step_t *steps;
     size_t count, capacity;
     size_t next;    /* The first step that has not been started. */
     size_t pending; /* The transfers and awaited external steps under way, plus one while a step is being done. */
     int tag;
-    bool blocking;    /* It starts as true. Whoever plans another form clears it first. */
-    bool holds_types; /* Some step has retained a derived datatype. */
-    bool lacks_data;  /* A peer is lost, or this rank's input could not be read. */
-    char *failure;    /* The message of the first error. */
+    bool blocking;        /* It starts as true. Whoever plans another form clears it first. */
+    bool holds_types;     /* Some step has retained a derived datatype. */
+    bool lacks_data;      /* A peer is lost, or a device has failed, here or on a rank that this one depends on. */
+    bool has_device_data; /* While steps are added: their buffers may lie in device memory. */
+    char *failure;        /* The message of the first error. */
 
     ompi_external_t *first_external, *last_external;
     bool allows_background; /* See ompi_schedule_begin_background. */
@@ -248,7 +252,8 @@ OPAL_API void ompi_schedule_call(ompi_schedule_t *schedule, void (*function)(voi
 /*
  * Passes `blocks` blocks of any size from one peer on to another. The first sender and the last receiver transfer each
  * block with ompi_schedule_send_chunks and its counterpart. A block travels as whole chunks and then one shorter
- * message, so a rank that forwards it need not know its size. An error in place of a chunk ends the block too.
+ * message, so a rank that forwards it need not know its size. A rank that lacks data sends an error in place of that
+ * last message, and leaves out the whole chunks.
  *
  * The scratch buffer has room for two chunks, so that one arrives while the other leaves.
  */
@@ -266,6 +271,18 @@ OPAL_API ompi_data_t ompi_schedule_as_bytes(ompi_schedule_t *schedule, ompi_data
 
 /* The external step must stay in place until the schedule is freed. */
 OPAL_API void ompi_schedule_external(ompi_schedule_t *schedule, ompi_external_t *external);
+
+/* Puts an external step in place of a copy or a reduction. Like those, it is finished before the next step starts. */
+void ompi_schedule_replace(ompi_schedule_t *schedule, ompi_step_t *step, ompi_external_t *external);
+
+/* The error of a copy whose source has more bytes than there is room for. */
+static inline int ompi_check_own_block(size_t size, size_t room)
+{
+    if (OPAL_LIKELY(size <= room))
+        return MPI_SUCCESS;
+    return ompi_fail(MPI_ERR_TRUNCATE, "this rank sends itself %zu bytes where its arguments allow for %zu", size,
+                     room);
+}
 
 /* Reports the end of an external step, whose error has been described. The caller holds the VCI's lock. */
 OPAL_API void ompi_external_finish(ompi_external_t *external, int error);

@@ -77,6 +77,13 @@ typedef struct ompi_pml {
     ompi_request_t *(*send_request)(const ompi_data_t *data, int dest, int tag, bool synchronous, ompi_comm_t *comm);
     ompi_request_t *(*recv_request)(const ompi_data_t *data, int source, int tag, ompi_comm_t *comm);
 
+    /*
+     * For a send whose data comes later. It is held before its start, and then keeps its place among the messages to
+     * its peer. It may fail meanwhile. If it has not, it is resumed. Without data, it then acts as an error_request.
+     */
+    void (*hold)(ompi_request_t *send);
+    void (*resume)(ompi_request_t *send, bool has_data);
+
     /* Looks for a message that has arrived. The source is not MPI_PROC_NULL. With `taken`, it is a matched probe. */
     bool (*probe)(int source, int tag, ompi_comm_t *comm, MPI_Status *status, ompi_message_t **taken);
 

@@ -1,11 +1,11 @@
 /* What only the driver's test double can show: who waits, how many calls are made, and failures. Use two ranks. */
-#include "memory.h"
+#include "double.h"
 
 #include <mpi-ext.h>
 #include <signal.h>
 #include <unistd.h>
 
-enum { CHUNK = 512 << 10, LONG = 12 * CHUNK };
+enum { LONG = 12 * CHUNK };
 
 static void exchange(char *out, char *in, int count, MPI_Datatype type, MPI_Comm comm)
 {
@@ -193,27 +193,6 @@ TEST(an_assertion_spares_the_queries)
     CHECK(!count_queries("system,punched_cards", &queries) && queries >= 4);
 }
 
-#define CHECK_FAILURE(call, error_class, phrase) check_failure(__LINE__, call, error_class, phrase)
-static void check_failure(int line, int code, int error_class, const char *phrase)
-{
-    char text[MPI_MAX_ERROR_STRING];
-    MPI_Error_string(code, text, &(int){0});
-    if (test_class_of(code) != error_class || !strstr(text, phrase))
-        test_fail(__FILE__, line, "the error is \"%s\", not one with \"%s\"", text, phrase);
-}
-
-static void fail_after(const char *call, long successes)
-{
-    cuda_double.calls_before_failure = successes;
-    cuda_double.failing_call = call;
-}
-
-static void return_errors(void)
-{
-    MPI_Comm_set_errhandler(WORLD, MPI_ERRORS_RETURN);
-    MPI_Comm_set_errhandler(MPI_COMM_SELF, MPI_ERRORS_RETURN);
-}
-
 /* A receive never takes the bytes of a failed send for data, whether it was posted first or not. */
 TEST(a_failed_send_fails_its_receive)
 {
@@ -267,7 +246,10 @@ TEST(failed_copies_are_errors_of_their_calls)
     CHECK_FAILURE(MPI_Bsend(memory, 1, MPI_INT, !rank, 0, WORLD), MPI_ERR_BUFFER, reason);
     CHECK_FAILURE(MPI_Pack(memory, 1, MPI_INT, host, 4, &(int){0}, WORLD), MPI_ERR_BUFFER, reason);
     CHECK_FAILURE(MPI_Reduce_local(memory, host, 1, MPI_INT, MPI_SUM), MPI_ERR_BUFFER, reason);
-    CHECK_FAILURE(MPI_Put(memory, 1, MPI_INT, !rank, 0, 1, MPI_INT, window), MPI_ERR_BUFFER, reason);
+    MPI_Put(memory, 1, MPI_INT, !rank, 0, 1, MPI_INT, window);
+    CHECK_FAILURE(MPI_Win_flush(!rank, window), MPI_ERR_BUFFER, reason);
+    MPI_Rput(memory, 1, MPI_INT, !rank, 0, 1, MPI_INT, window, &request);
+    CHECK_FAILURE(MPI_Wait(&request, MPI_STATUS_IGNORE), MPI_ERR_BUFFER, reason);
     MPI_Get(host, 1, MPI_INT, !rank, 0, 1, MPI_INT, window);
     CHECK_FAILURE(MPI_Win_flush(!rank, window), MPI_ERR_RMA_RANGE, "its GPU has failed");
     CHECK_FAILURE(MPI_File_write_at_all(file, 0, memory, 3, MPI_BYTE, MPI_STATUS_IGNORE), MPI_ERR_BUFFER, reason);

@@ -32,7 +32,12 @@ typedef struct {
 
     /* These count. */
     _Atomic long initialisations, queries, copies, waits, pinned_bytes, events, most_copies_under_way;
+    _Atomic long most_heap_bytes; /* At the start of a copy. It is kept only once a test has made it more than 0. */
 } cuda_double_t;
 extern cuda_double_t cuda_double;
+
+/* The bytes that the process has from malloc, and the calling thread's share of `waits`. */
+long cuda_double_heap_bytes(void);
+long cuda_double_waits_of_thread(void);
 
 #endif

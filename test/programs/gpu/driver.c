@@ -5,6 +5,7 @@
  */
 #include "cuda_api.h"
 
+#include <malloc.h>
 #include <pthread.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -49,6 +50,30 @@ static pthread_mutex_t mutex = PTHREAD_MUTEX_INITIALIZER; /* It guards the block
 static block_t blocks[BLOCKS_MAX];
 static int block_count;
 static _Atomic long copies_under_way;
+
+static _Thread_local long waits_of_thread;
+
+static void count_wait(void)
+{
+    cuda_double.waits++;
+    waits_of_thread++;
+}
+
+long cuda_double_waits_of_thread(void)
+{
+    return waits_of_thread;
+}
+
+/* A sanitizer has a heap of its own. */
+__attribute__((weak)) size_t __sanitizer_get_current_allocated_bytes(void); // NOLINT(bugprone-reserved-identifier)
+
+long cuda_double_heap_bytes(void)
+{
+    if (__sanitizer_get_current_allocated_bytes)
+        return (long)__sanitizer_get_current_allocated_bytes();
+    struct mallinfo2 heap = mallinfo2();
+    return (long)(heap.uordblks + heap.hblkhd);
+}
 
 #define REQUIRE(condition) ((condition) ? (void)0 : misuse(__func__, #condition))
 static void misuse(const char *call, const char *rule)
@@ -289,9 +314,13 @@ static cuda_result_t start_copy(const cuda_copy_2d_t *shape, cuda_stream_t strea
     if (under_way > cuda_double.most_copies_under_way)
         cuda_double.most_copies_under_way = under_way;
 
+    long heap_bytes = cuda_double.most_heap_bytes > 0 ? cuda_double_heap_bytes() : 0;
+    if (heap_bytes > cuda_double.most_heap_bytes)
+        cuda_double.most_heap_bytes = heap_bytes;
+
     /* The real driver waits too, if the host's memory is not pinned. */
     if (!find_block((uintptr_t)host->host, &block)) {
-        cuda_double.waits++;
+        count_wait();
         run_copies(&first_copy);
     }
     return CUDA_OK;
@@ -323,7 +352,8 @@ cuda_result_t cuMemcpy2DAsync_v2(const struct CUDA_MEMCPY2D_st *description, cud
 cuda_result_t cuStreamSynchronize(cuda_stream_t stream)
 {
     ENTER(LAUNCH_FAILED);
-    cuda_double.waits += stream != NULL;
+    if (stream)
+        count_wait();
     run_copies(&first_copy);
     return CUDA_OK;
 }
@@ -363,7 +393,7 @@ cuda_result_t cuEventQuery(cuda_event_t event)
 
 cuda_result_t cuEventSynchronize(cuda_event_t event)
 {
-    cuda_double.waits++;
+    count_wait();
     return finish(event, __func__);
 }
 

@@ -11,12 +11,11 @@ program sections
     end interface
     integer, target, volatile :: host(6)
     integer, pointer :: device(:)
-    integer :: rank, error, error_class
+    integer :: rank
     type(MPI_Request) :: request
 
     call MPI_Init()
     call MPI_Comm_rank(MPI_COMM_WORLD, rank)
-    call MPI_Comm_set_errhandler(MPI_COMM_WORLD, MPI_ERRORS_RETURN)
     if (cuInit(0) /= 0) error stop
     call c_f_pointer(transfer(ibset(transfer(c_loc(host), 0_c_intptr_t), 54), c_null_ptr), device, [6])
 
@@ -27,8 +26,22 @@ program sections
     call MPI_Wait(request, MPI_STATUS_IGNORE)
     print "(6i2)", host
 
-    call MPI_Allreduce(MPI_IN_PLACE, device(1:6:2), 3, MPI_INTEGER, MPI_SUM, MPI_COMM_WORLD, error)
-    call MPI_Error_class(error, error_class)
-    if (error_class /= MPI_ERR_BUFFER) error stop
+    ! Reductions copy their sections.
+    host = [1, 2, 3, 4, 5, 6] * (rank + 1)
+    call MPI_Allreduce(MPI_IN_PLACE, device(1:6:2), 3, MPI_INTEGER, MPI_SUM, MPI_COMM_WORLD)
+    if (any(host(1:6:2) /= [3, 9, 15]) .or. any(host(2:6:2) /= [2, 4, 6] * (rank + 1))) error stop 1
+
+    ! The program may write the elements that a nonblocking call does not.
+    call MPI_Iallreduce(device(5:1:-2), device(2:6:2), 2, MPI_INTEGER, MPI_SUM, MPI_COMM_WORLD, request)
+    host(6) = -1
+    call MPI_Wait(request, MPI_STATUS_IGNORE)
+    if (any(host /= [3, 30, 9, 18, 15, -1])) error stop 2
+
+    call MPI_Allreduce_init(device(1:3:2), device(2:4:2), 2, MPI_INTEGER, MPI_SUM, MPI_COMM_WORLD, MPI_INFO_NULL, request)
+    host(1) = 4
+    call MPI_Start(request)
+    call MPI_Wait(request, MPI_STATUS_IGNORE)
+    call MPI_Request_free(request)
+    if (any(host /= [4, 8, 9, 18, 15, -1])) error stop 3
     call MPI_Finalize()
 end program

@@ -148,7 +148,7 @@ int ompi_f_check_sections(const ompi_f_section_t *sections, int count, ompi_kind
     return MPI_SUCCESS;
 }
 
-void ompi_f_close(ompi_f_section_t *sections, int count, c_handle_t request)
+bool ompi_f_close(ompi_f_section_t *sections, int count, c_handle_t request)
 {
     bool copied = false;
     for (int i = 0; i < count; i++) {
@@ -157,6 +157,10 @@ void ompi_f_close(ompi_f_section_t *sections, int count, c_handle_t request)
         if (sections[i].owns_datatype)
             c_Type_free(&(c_handle_t){F2C(Type, sections[i].datatype)});
     }
-    if (copied)
-        ompi_f_finish_copies(sections, count, request ? TO_NATIVE(OMPI_KIND_REQUEST, C2F(Request, request)) : 0);
+    if (!copied)
+        return true;
+
+    int native_request = request ? TO_NATIVE(OMPI_KIND_REQUEST, C2F(Request, request)) : 0;
+    sections[0].error = ompi_f_finish_copies(sections, count, native_request);
+    return sections[0].error == MPI_SUCCESS;
 }

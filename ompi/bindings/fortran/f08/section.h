@@ -40,7 +40,8 @@ typedef struct {
     int64_t count;  /* this and `datatype` take the place of the call's own */
     int datatype;
     bool owns_datatype;
-    int error; /* why it could not be opened; that is described already */
+    bool is_on_device; /* valid only if there is a copy */
+    int error;         /* why it could not be opened or closed; that is described already */
 } ompi_f_section_t;
 
 /* A BIND(C) routine gets the standard's descriptor, and any other the compiler's own. */
@@ -91,11 +92,14 @@ void *ompi_f_first_element(ompi_f_array_t array);
 void *ompi_f_open(ompi_f_section_t *section, ompi_f_array_t array, ompi_f_use_t use);
 void *ompi_f_open_typed(ompi_f_section_t *section, ompi_f_array_t array, ompi_f_use_t use, int64_t count, int datatype);
 
-/* If a section could not be opened, raises its error. `owner` is the handle whose error handler gets it, if any. */
+/* If a section has an error, raises it. `owner` is the handle whose error handler gets it, if any. */
 int ompi_f_check_sections(const ompi_f_section_t *sections, int count, ompi_kind_t kind, int owner, const char *call);
 
-/* Ends the use of a call's sections: now or, if the request is not 0, once that is complete. */
-void ompi_f_close(ompi_f_section_t *sections, int count, c_handle_t request);
+/*
+ * Ends the use of a call's sections: now or, if the request is not 0, once that is complete. Returns false if a device
+ * has failed, which ompi_f_check_sections then finds.
+ */
+bool ompi_f_close(ompi_f_section_t *sections, int count, c_handle_t request);
 
 /* Whether a descriptor comes from flang, which need not be the compiler that built this library. */
 bool ompi_f_is_from_flang(const void *descriptor);
@@ -106,6 +110,6 @@ void ompi_f_call_tool(ompi_f_tool_routine_t *routine, void **arguments, unsigned
 
 /* staging.c has these. The second writes the copies back and frees them, at the time that ompi_f_close says. */
 int ompi_f_make_copy(ompi_f_section_t *section);
-void ompi_f_finish_copies(const ompi_f_section_t *sections, int count, int native_request);
+int ompi_f_finish_copies(const ompi_f_section_t *sections, int count, int native_request);
 
 #endif

@@ -1,8 +1,12 @@
-/* Contiguous copies of array sections. A request that uses some carries them, so any language may complete it. */
+/*
+ * Contiguous copies of array sections. A request that uses some carries them, so any language may complete it. The copy
+ * of a section on a device lies in host memory too, and making it waits for the device.
+ */
 #include "ompi/bindings/fortran/f08/section.h"
 
 #include "ompi/request/request.h"
-#include "opal/mca/accelerator/accelerator.h"
+#include "opal/staging/staging.h"
+#include "opal/util/text.h"
 
 #include <inttypes.h>
 
@@ -25,16 +29,45 @@ static void next_block(const ompi_f_section_t *section, iterator_t *iterator)
     }
 }
 
-static void copy_in(const ompi_f_section_t *section)
+/* Packs a section in device memory to `packed`, or unpacks it from there. */
+static int copy_with_device(const ompi_f_section_t *section, char *packed, bool packs)
+{
+    opal_dataloop_t *dataloop = opal_dataloop_new((size_t)section->block_bytes);
+    for (int i = 0; i < section->rank; i++) {
+        opal_dataloop_t *outer = opal_dataloop_new(0);
+        opal_dataloop_append(outer, 0, (size_t)section->dimensions[i].extent, section->dimensions[i].stride, dataloop);
+        opal_dataloop_release(dataloop);
+        dataloop = outer;
+    }
+
+    opal_buffer_t buffer = {
+        .base = section->base, .size = dataloop->size, .dataloop = dataloop, .kind = OPAL_MEMORY_DEVICE};
+    int rc =
+        packs ? opal_device_pack(&buffer, 0, packed, buffer.size) : opal_device_unpack(&buffer, 0, packed, buffer.size);
+    opal_dataloop_release(dataloop);
+    return rc == OPAL_SUCCESS ? MPI_SUCCESS : MPI_ERR_BUFFER;
+}
+
+static void copy_in_from_host(const ompi_f_section_t *section)
 {
     iterator_t iterator = {.block = section->base};
     for (int64_t offset = 0; offset < section->bytes; offset += section->block_bytes) {
         opal_copy(section->copy + offset, iterator.block, (size_t)section->block_bytes);
         next_block(section, &iterator);
     }
+}
+
+static int copy_in(const ompi_f_section_t *section)
+{
+    int rc = MPI_SUCCESS;
+    if (section->is_on_device)
+        rc = copy_with_device(section, section->copy, true);
+    else
+        copy_in_from_host(section);
 
     if (section->original)
         memcpy(section->original, section->copy, (size_t)section->bytes);
+    return rc;
 }
 
 static void copy_changed_bytes(char *to, const char *from, const char *original, int64_t length)
@@ -45,7 +78,7 @@ static void copy_changed_bytes(char *to, const char *from, const char *original,
 }
 
 /* With an original, only what the operation has changed goes back, since the program may have written the rest. */
-static void copy_out(const ompi_f_section_t *section)
+static void copy_out_to_host(const ompi_f_section_t *section)
 {
     iterator_t iterator = {.block = section->base};
     for (int64_t offset = 0; offset < section->bytes; offset += section->block_bytes) {
@@ -58,12 +91,25 @@ static void copy_out(const ompi_f_section_t *section)
     }
 }
 
+/* The changed bytes may be scattered, so they are merged with the section's present contents on the host. */
+static int copy_out_to_device(const ompi_f_section_t *section)
+{
+    if (!section->original)
+        return copy_with_device(section, section->copy, false);
+
+    char *merged = opal_realloc(NULL, (size_t)section->bytes, 1);
+    int rc = copy_with_device(section, merged, true);
+    if (rc == MPI_SUCCESS) {
+        copy_changed_bytes(merged, section->copy, section->original, section->bytes);
+        rc = copy_with_device(section, merged, false);
+    }
+    free(merged);
+    return rc;
+}
+
 int ompi_f_make_copy(ompi_f_section_t *section)
 {
-    if (opal_accelerator_owns(section->base))
-        return ompi_fail(MPI_ERR_BUFFER, "the buffer is an array section with gaps on a GPU, which this call cannot "
-                                         "take with this datatype; pass a contiguous array");
-
+    section->is_on_device = opal_accelerator_owns(section->base);
     bool needs_original = section->use == OMPI_F_WRITTEN_LATER;
     size_t copies = needs_original ? 2 : 1;
     section->copy = malloc(copies * (size_t)section->bytes);
@@ -74,15 +120,24 @@ int ompi_f_make_copy(ompi_f_section_t *section)
                          section->bytes);
 
     section->original = needs_original ? section->copy + section->bytes : NULL;
-    copy_in(section);
-    return MPI_SUCCESS;
+    int rc = copy_in(section);
+    if (rc != MPI_SUCCESS)
+        section->use = OMPI_F_READ; /* The copy is incomplete, and must not go back. */
+    return rc;
 }
 
-static void write_back(const ompi_f_section_t *sections, int count)
+static int write_back(const ompi_f_section_t *sections, int count)
 {
-    for (int i = 0; i < count; i++)
-        if (sections[i].copy && sections[i].use != OMPI_F_READ)
-            copy_out(&sections[i]);
+    int rc = MPI_SUCCESS;
+    for (const ompi_f_section_t *section = sections; section < sections + count; section++) {
+        if (!section->copy || section->use == OMPI_F_READ)
+            continue;
+        if (!section->is_on_device)
+            copy_out_to_host(section);
+        else if (copy_out_to_device(section) != MPI_SUCCESS)
+            rc = MPI_ERR_BUFFER;
+    }
+    return rc;
 }
 
 static void free_copies(const ompi_f_section_t *sections, int count)
@@ -96,6 +151,7 @@ typedef struct {
     ompi_request_ops_t ops;
     const ompi_request_ops_t *inner;
     bool needs_write_back; /* the request has been started since the copies were last written back */
+    char *failure;         /* why a device has failed since the latest start, or NULL */
     int count;
     ompi_f_section_t sections[];
 } staging_t;
@@ -107,17 +163,23 @@ static staging_t *staging_of(const ompi_request_t *request)
 
 static void write_back_once(staging_t *staging)
 {
-    if (staging->needs_write_back)
-        write_back(staging->sections, staging->count);
+    if (staging->needs_write_back && write_back(staging->sections, staging->count) != MPI_SUCCESS)
+        staging->failure = opal_strdup(opal_last_error());
     staging->needs_write_back = false;
 }
 
 static void start(ompi_request_t *request)
 {
     staging_t *staging = staging_of(request);
-    for (int i = 0; i < staging->count; i++)
-        if (staging->sections[i].copy)
-            copy_in(&staging->sections[i]);
+    free(staging->failure);
+    staging->failure = NULL;
+    for (int i = 0; i < staging->count; i++) {
+        if (staging->sections[i].copy && copy_in(&staging->sections[i]) != MPI_SUCCESS) {
+            staging->failure = opal_strdup(opal_last_error());
+            ompi_request_complete(request);
+            return;
+        }
+    }
     staging->needs_write_back = true;
     staging->inner->start(request);
 }
@@ -126,6 +188,12 @@ static int query(ompi_request_t *request, MPI_Status *status)
 {
     staging_t *staging = staging_of(request);
     write_back_once(staging);
+    if (staging->failure) {
+        ompi_status_fill(status, MPI_ANY_SOURCE, MPI_ANY_TAG, 0, false);
+        int rc = ompi_fail(MPI_ERR_BUFFER, "%s", staging->failure);
+        ompi_set_error_context(request->comm);
+        return rc;
+    }
     if (staging->inner->query)
         return staging->inner->query(request, status);
 
@@ -143,6 +211,7 @@ static void unwrap(ompi_request_t *request)
     write_back_once(staging);
     free_copies(staging->sections, staging->count);
     request->ops = staging->inner;
+    free(staging->failure);
     free(staging);
 }
 
@@ -160,13 +229,13 @@ static int free_handle(ompi_request_t *request)
     return request->ops->retire(request);
 }
 
-void ompi_f_finish_copies(const ompi_f_section_t *sections, int count, int native_request)
+int ompi_f_finish_copies(const ompi_f_section_t *sections, int count, int native_request)
 {
     ompi_request_t *request = ompi_find((uintptr_t)native_request, OMPI_KIND_REQUEST);
     if (!request || request == &ompi_request_done) {
-        write_back(sections, count);
+        int rc = write_back(sections, count);
         free_copies(sections, count);
-        return;
+        return rc;
     }
 
     staging_t *staging = opal_alloc(1, sizeof *staging + (size_t)count * sizeof *sections);
@@ -183,4 +252,5 @@ void ompi_f_finish_copies(const ompi_f_section_t *sections, int count, int nativ
     staging->ops.retire = request->ops->retire ? free_handle : NULL;
     request->ops = &staging->ops;
     opal_unlock(&request->vci->lock);
+    return MPI_SUCCESS;
 }

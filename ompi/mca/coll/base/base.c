@@ -7,7 +7,14 @@
 #include "orte/process/process.h"
 #include "orte/runtime/nodes.h"
 
-MCA_FRAMEWORK(coll, .help = "Collective operations", .has_components = true);
+size_t ompi_coll_device_copy_limit;
+
+static const mca_param_t params[] = {
+    MCA_SIZE("device_copy_limit", &ompi_coll_device_copy_limit, "1m", .level = 6,
+             .help = "Up to this size, a collective works on a copy of a GPU's buffer; a longer one goes in pieces"),
+    {0},
+};
+MCA_FRAMEWORK(coll, .help = "Collective operations", .params = params, .has_components = true);
 
 /* The operations are copies, which spares each call a load. The same index selects a communicator's `coll_state`. */
 static ompi_coll_ops_t components[OMPI_COLL_COMPONENTS_MAX];
@@ -113,7 +120,7 @@ static bool moves_nothing(const ompi_coll_t *call)
     return ompi_data_size(own_block) == 0;
 }
 
-static OPAL_NOINLINE int execute_as_schedule(const ompi_coll_t *call, ompi_deferred_t *later, bool is_on_device)
+static OPAL_NOINLINE int execute_as_schedule(const ompi_coll_t *call, ompi_deferred_t *later, unsigned device_sides)
 {
     ompi_comm_t *comm = call->comm;
     if (!later) {
@@ -129,8 +136,8 @@ static OPAL_NOINLINE int execute_as_schedule(const ompi_coll_t *call, ompi_defer
     ompi_schedule_t *schedule = ompi_schedule_new(comm, call->op);
     schedule->blocking = !later;
     schedule->request.persistent = later && later->persistent;
-    if (OPAL_UNLIKELY(is_on_device))
-        ompi_coll_plan_with_device(schedule, call);
+    if (OPAL_UNLIKELY(device_sides))
+        ompi_coll_plan_with_device(schedule, call, device_sides);
     else
         ompi_coll_plan(schedule, call);
     return ompi_schedule_launch(schedule, later);
@@ -151,12 +158,15 @@ int ompi_coll_execute(const ompi_coll_t *call, ompi_deferred_t *later)
     else
         comm->collective_calls++;
 
-    if (ompi_may_be_on_device(&comm->is_asserted_host) && ompi_coll_has_device_buffer(call))
-        return execute_as_schedule(call, later, true);
+    if (ompi_may_be_on_device(&comm->is_asserted_host)) {
+        unsigned device_sides = ompi_coll_sides_on_device(call);
+        if (device_sides)
+            return execute_as_schedule(call, later, device_sides);
+    }
 
     /* A fault-tolerant job uses only schedules, because their transfers notice a failure. */
     if (later || OPAL_UNLIKELY(comm->ft))
-        return execute_as_schedule(call, later, false);
+        return execute_as_schedule(call, later, 0);
 
     for (size_t i = 0; i < component_count; i++) {
         int rc;
@@ -168,5 +178,5 @@ int ompi_coll_execute(const ompi_coll_t *call, ompi_deferred_t *later)
             return rc;
         }
     }
-    return execute_as_schedule(call, NULL, false);
+    return execute_as_schedule(call, NULL, 0);
 }

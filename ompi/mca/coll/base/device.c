@@ -1,27 +1,21 @@
 /*
- * Collectives on buffers in device memory. The ranks must all choose one algorithm, whatever memory each one has. So
- * the schedule copies the input to the host, does the usual steps there, and copies the output back.
+ * Collectives on buffers in device memory. The ranks must all take the usual steps, whatever memory each one has. Each
+ * rank chooses by itself between two ways to do that:
  *
- * A reduction's copy keeps the layout of its datatype, which the operation needs. Any other copy is packed.
+ *   - A short call works on a copy in host memory, which takes the fewest calls of the driver. A reduction's copy keeps
+ *     the layout of its datatype, which the operation needs. Any other copy is packed.
+ *   - A long call works on the buffers themselves. Each step then takes its data through the pool of pinned chunks:
+ *     a transfer in the pml, a copy or a reduction in device_steps.c, and coll/sm's operations in its device.c.
  */
 #include "ompi/mca/coll/coll.h"
 
-#include "ompi/datatype/device.h"
+#include "ompi/mca/coll/base/device_steps.h"
 
 /* One side of a call, as this rank uses it. */
 typedef struct {
     ompi_blocks_t blocks;
     int count; /* Of its blocks. It is 0 if the rank ignores this side. */
 } side_t;
-
-/* A step that copies one device buffer to or from host memory. */
-typedef struct {
-    ompi_external_t external;
-    ompi_data_t device, host;
-    bool to_device;
-    opal_device_copy_t copy;
-    opal_progress_callback_t progress;
-} copy_step_t;
 
 static side_t send_side(const ompi_coll_t *call)
 {
@@ -64,83 +58,48 @@ static side_t receive_side(const ompi_coll_t *call)
 }
 
 /* Only the blocks of a w form, which have their own types, may lie in different kinds of memory. */
+static bool has_types(const side_t *side)
+{
+    return side->blocks.varying && side->blocks.varying->types;
+}
+
 static bool is_on_device(const side_t *side)
 {
-    bool has_types = side->blocks.varying && side->blocks.varying->types;
     for (int i = 0; i < side->count; i++) {
         ompi_data_t block = ompi_block(&side->blocks, i);
         if (ompi_data_size(block) == 0)
             continue;
         bool is_device_block = ompi_is_on_device(block);
-        if (is_device_block || !has_types)
+        if (is_device_block || !has_types(side))
             return is_device_block;
     }
     return false;
 }
 
-bool ompi_coll_has_device_buffer(const ompi_coll_t *call)
+unsigned ompi_coll_sides_on_device(const ompi_coll_t *call)
 {
     side_t send = send_side(call);
     side_t receive = receive_side(call);
-    return is_on_device(&send) || is_on_device(&receive);
+    return (is_on_device(&send) ? OMPI_SEND_SIDE : 0U) | (is_on_device(&receive) ? OMPI_RECEIVE_SIDE : 0U);
 }
 
-static bool advance_copy(opal_progress_callback_t *progress, bool armed OPAL_UNUSED)
+static bool is_long(const side_t *side)
 {
-    copy_step_t *step = OPAL_CONTAINER_OF(progress, copy_step_t, progress);
-    size_t position = step->copy.position;
-    if (!opal_device_copy_advance(&step->copy))
-        return step->copy.position != position;
-
-    opal_progress_unregister(progress);
-    const char *failure = opal_staging_close(step->copy.staging);
-
-    /* Without its input, this rank must send errors in place of data. */
-    if (failure && !step->to_device)
-        step->external.schedule->lacks_data = true;
-    ompi_external_finish(&step->external, failure ? ompi_fail(MPI_ERR_BUFFER, "%s", failure) : MPI_SUCCESS);
-    return true;
+    size_t size = 0;
+    for (int i = 0; i < side->count; i++)
+        size += ompi_data_size(ompi_block(&side->blocks, i));
+    return size > ompi_coll_device_copy_limit;
 }
 
-static void start_copy(ompi_external_t *external)
+/* Adds the copy of a block of the side to or from its place in host memory. Both have the same packed size. */
+static void add_copy(ompi_schedule_t *schedule, const side_t *side, ompi_data_t block, ompi_data_t host, bool to_block)
 {
-    copy_step_t *step = OPAL_CONTAINER_OF(external, copy_step_t, external);
-    if (step->to_device && external->schedule->lacks_data) {
-        ompi_external_finish(external, MPI_SUCCESS);
-        return;
-    }
-
-    opal_buffer_t device = ompi_data_buffer(step->device);
-    opal_buffer_t host = ompi_data_buffer(step->host);
-    device.kind = OPAL_MEMORY_DEVICE;
-    opal_device_copy_begin(&step->copy, &device, 0, &host, step->to_device);
-    opal_progress_register(external->schedule->request.vci, &step->progress);
-    advance_copy(&step->progress, false);
-}
-
-static void release_copy(ompi_external_t *external)
-{
-    copy_step_t *step = OPAL_CONTAINER_OF(external, copy_step_t, external);
-    ompi_datatype_release(step->device.type);
-    free(step);
-}
-
-/* Adds the copy of the program's block to or from its place in host memory. Both have the same packed size. */
-static void add_copy(ompi_schedule_t *schedule, ompi_data_t block, ompi_data_t host, bool to_block)
-{
-    if (!ompi_is_on_device(block)) {
-        ompi_schedule_copy(schedule, to_block ? block : host, to_block ? host : block);
-        return;
-    }
-
-    copy_step_t *step = opal_alloc(1, sizeof *step);
-    step->external = (ompi_external_t){.start = start_copy, .release = release_copy};
-    step->device = block;
-    step->host = host;
-    step->to_device = to_block;
-    step->progress.poll = advance_copy;
-    ompi_retain(block.type);
-    ompi_schedule_external(schedule, &step->external);
+    ompi_data_t to = to_block ? block : host;
+    ompi_data_t from = to_block ? host : block;
+    if (ompi_data_size(block) == 0 || (has_types(side) && !ompi_is_on_device(block)))
+        ompi_schedule_copy(schedule, to, from);
+    else
+        ompi_schedule_device_copy(schedule, to, from, to_block);
 }
 
 /* Copies this many blocks at a time, since each takes chunks of the pool. */
@@ -150,12 +109,12 @@ static void add_copies(ompi_schedule_t *schedule, const side_t *side, const ompi
 {
     if (!side->blocks.varying) {
         ompi_data_t all = ompi_slice(side->blocks.data, 0, side->count * side->blocks.data.count);
-        add_copy(schedule, all, ompi_slice(host->data, 0, side->count * host->data.count), to_side);
+        add_copy(schedule, side, all, ompi_slice(host->data, 0, side->count * host->data.count), to_side);
         return;
     }
 
     for (int i = 0; i < side->count; i++) {
-        add_copy(schedule, ompi_block(&side->blocks, i), ompi_block(host, i), to_side);
+        add_copy(schedule, side, ompi_block(&side->blocks, i), ompi_block(host, i), to_side);
         if (i % CONCURRENT_COPIES == CONCURRENT_COPIES - 1)
             ompi_schedule_wait(schedule);
     }
@@ -202,12 +161,11 @@ static bool scatters_in_place(const ompi_coll_t *call)
 }
 
 /* If memory runs out, this plans nothing, and the launch fails. */
-void ompi_coll_plan_with_device(ompi_schedule_t *schedule, const ompi_coll_t *call)
+static void plan_on_copy(ompi_schedule_t *schedule, const ompi_coll_t *call, side_t send, side_t receive,
+                         unsigned sides)
 {
-    side_t send = send_side(call);
-    side_t receive = receive_side(call);
-    bool copies_send = is_on_device(&send) && !call->in_place;
-    bool copies_receive = is_on_device(&receive) && !scatters_in_place(call);
+    bool copies_send = (sides & OMPI_SEND_SIDE) && !call->in_place;
+    bool copies_receive = (sides & OMPI_RECEIVE_SIDE) && !scatters_in_place(call);
     ompi_blocks_t host_send = call->send;
     ompi_blocks_t host_receive = call->receive;
     if (copies_send && !allocate_on_host(schedule, &send, call->op, &host_send))
@@ -236,4 +194,19 @@ void ompi_coll_plan_with_device(ompi_schedule_t *schedule, const ompi_coll_t *ca
     ompi_schedule_wait(schedule);
     if (copies_receive && !is_bcast_root)
         add_copies(schedule, &receive, &host_receive, true);
+}
+
+void ompi_coll_plan_with_device(ompi_schedule_t *schedule, const ompi_coll_t *call, unsigned sides)
+{
+    side_t send = send_side(call);
+    side_t receive = receive_side(call);
+    if (!is_long(&send) && !is_long(&receive)) {
+        plan_on_copy(schedule, call, send, receive, sides);
+        return;
+    }
+
+    schedule->has_device_data = true;
+    ompi_coll_plan(schedule, call);
+    schedule->has_device_data = false;
+    ompi_schedule_adapt_to_device(schedule);
 }

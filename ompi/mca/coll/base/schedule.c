@@ -32,7 +32,7 @@ static OPAL_COLD void record_failure(ompi_schedule_t *schedule, int error)
         schedule->next = schedule->count;
         ompi_ft_break(schedule->whole, schedule->tag);
     }
-    if (error == MPI_ERR_PROC_ABORTED || error == MPIX_ERR_REVOKED)
+    if (error != MPI_ERR_TRUNCATE)
         schedule->lacks_data = true;
 
     if (!schedule->request.error) {
@@ -64,8 +64,10 @@ static void on_transfer_complete(ompi_request_t *transfer)
 
 static void on_chunk_received(ompi_request_t *transfer)
 {
+    /* A chunk that a device could not read or write still has its length, and the rest of its block follows. */
     ompi_schedule_t *schedule = transfer->owner;
-    schedule->chunk_bytes = transfer->error ? 0 : transfer->bytes;
+    bool has_come = !transfer->error || transfer->error == MPI_ERR_BUFFER || transfer->error == MPI_ERR_OTHER;
+    schedule->chunk_bytes = has_come ? transfer->bytes : 0;
     schedule->block_has_ended = schedule->chunk_bytes < OMPI_CHUNK_BYTES;
     on_transfer_complete(transfer);
 }
@@ -79,6 +81,10 @@ void ompi_external_finish(ompi_external_t *external, int error)
         record_failure(schedule, error);
     if (external->is_awaited)
         count_completion(schedule);
+    if (OPAL_UNLIKELY(external->holds_steps)) {
+        external->holds_steps = false;
+        opal_progress_register(schedule->request.vci, &schedule->progress);
+    }
 }
 
 /* From now on, the schedule's waits wait for the step too. */
@@ -117,12 +123,9 @@ static void copy(ompi_schedule_t *schedule, const ompi_step_t *step)
 {
     ompi_data_copy(step->data, step->from);
 
-    size_t size = ompi_data_size(step->from);
-    size_t room = ompi_data_size(step->data);
-    if (OPAL_UNLIKELY(size > room))
-        record_failure(schedule,
-                       ompi_fail(MPI_ERR_TRUNCATE, "this rank sends itself %zu bytes where its arguments allow for %zu",
-                                 size, room));
+    int rc = ompi_check_own_block(ompi_data_size(step->from), ompi_data_size(step->data));
+    if (OPAL_UNLIKELY(rc))
+        record_failure(schedule, rc);
 }
 
 static void reduce(const ompi_schedule_t *schedule, const ompi_step_t *step)
@@ -138,8 +141,9 @@ static OPAL_COLD void send_error(ompi_schedule_t *schedule, int peer)
 }
 
 /*
- * Once a peer is lost, this rank's data may be incomplete. So it sends errors in place of that data, and every rank
- * that depends on it fails too, instead of returning a wrong result. Returns true if the step needs nothing more.
+ * Once a peer or a device has failed, this rank's data may be incomplete. So it sends errors in place of that data, and
+ * every rank that depends on it fails too, instead of returning a wrong result. Returns true if the step needs nothing
+ * more.
  */
 static OPAL_COLD bool pass_on_failure(ompi_schedule_t *schedule, const ompi_step_t *step)
 {
@@ -175,17 +179,24 @@ static void forward(ompi_schedule_t *schedule)
         schedule->forwarded_blocks = 0;
 
     ompi_data_t message = ompi_slice(filled, 0, (int64_t)schedule->chunk_bytes);
-    if (OPAL_UNLIKELY(schedule->lacks_data))
-        send_error(schedule, step->peer);
-    else
+    if (OPAL_LIKELY(!schedule->lacks_data))
         send(schedule, &message, step->peer);
+    else if (schedule->block_has_ended)
+        send_error(schedule, step->peer);
 }
 
-/* These are the steps that the commonest schedules do not have. The caller then moves `next` on by one. */
-static OPAL_NOINLINE void do_other_step(ompi_schedule_t *schedule, const ompi_step_t *step)
+/*
+ * These are the steps that the commonest schedules do not have. The caller then moves `next` on by one. It returns
+ * false if the next step must not start yet.
+ */
+static OPAL_NOINLINE bool do_other_step(ompi_schedule_t *schedule, const ompi_step_t *step)
 {
     if (step->kind == OMPI_STEP_EXTERNAL) {
         start_external(schedule, step->external);
+    } else if (step->kind == OMPI_STEP_REPLACED) {
+        start_external(schedule, step->external);
+        step->external->holds_steps = step->external->is_running;
+        return !step->external->holds_steps;
     } else if (step->kind == OMPI_STEP_JOIN) {
         await_external(schedule, step->external);
     } else if (step->kind == OMPI_STEP_SKIP) {
@@ -199,6 +210,7 @@ static OPAL_NOINLINE void do_other_step(ompi_schedule_t *schedule, const ompi_st
     } else {
         step->function(step->argument);
     }
+    return true;
 }
 
 /* Does as many steps as need no waiting, and completes the request after the last. */
@@ -232,8 +244,9 @@ static void advance(ompi_schedule_t *schedule)
             reduce(schedule, step);
         } else if (step->kind == OMPI_STEP_COPY) {
             copy(schedule, step);
-        } else {
-            do_other_step(schedule, step);
+        } else if (!do_other_step(schedule, step)) {
+            schedule->next++;
+            break;
         }
     }
 
@@ -257,8 +270,13 @@ static void apply_user_op(opal_callback_t *callback)
 
     opal_vci_t *vci = schedule->request.vci;
     opal_lock(&vci->lock);
-    schedule->pending--;
-    advance(schedule);
+    if (schedule->after_user_op) {
+        opal_progress_register(vci, schedule->after_user_op);
+        schedule->after_user_op = NULL;
+    } else {
+        schedule->pending--;
+        advance(schedule);
+    }
     opal_wake();
     opal_unlock(&vci->lock);
 }

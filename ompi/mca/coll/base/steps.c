@@ -83,8 +83,13 @@ void ompi_schedule_send_chunks(ompi_schedule_t *schedule, ompi_data_t block, int
 
     ompi_data_t bytes = ompi_schedule_as_bytes(schedule, block);
     ompi_schedule_copy(schedule, bytes, block);
-    for (int64_t offset = 0; offset <= bytes.count; offset += OMPI_CHUNK_BYTES)
+    int64_t offset = 0;
+    for (; offset + OMPI_CHUNK_BYTES <= bytes.count; offset += OMPI_CHUNK_BYTES) {
+        size_t beginning = ompi_schedule_begin_skip(schedule, &schedule->lacks_data);
         ompi_schedule_send(schedule, chunk_at(bytes, offset), peer);
+        ompi_schedule_end_skip(schedule, beginning);
+    }
+    ompi_schedule_send(schedule, chunk_at(bytes, offset), peer);
 }
 
 void ompi_schedule_receive_chunks(ompi_schedule_t *schedule, ompi_data_t block, int peer)
@@ -113,18 +118,30 @@ ompi_data_t ompi_schedule_as_bytes(ompi_schedule_t *schedule, ompi_data_t data)
     return ompi_schedule_bytes(schedule, buffer.size);
 }
 
-void ompi_schedule_external(ompi_schedule_t *schedule, ompi_external_t *external)
+static void link_external(ompi_schedule_t *schedule, ompi_external_t *external)
 {
     opal_assert(schedule->allows_background || !external->in_background);
     external->schedule = schedule;
     external->next = NULL;
     external->is_running = false;
+    external->holds_steps = false;
     if (schedule->last_external)
         schedule->last_external->next = external;
     else
         schedule->first_external = external;
     schedule->last_external = external;
+}
 
+void ompi_schedule_replace(ompi_schedule_t *schedule, ompi_step_t *step, ompi_external_t *external)
+{
+    link_external(schedule, external);
+    step->kind = OMPI_STEP_REPLACED;
+    step->external = external;
+}
+
+void ompi_schedule_external(ompi_schedule_t *schedule, ompi_external_t *external)
+{
+    link_external(schedule, external);
     ompi_step_t *step = ompi_schedule_add(schedule, OMPI_STEP_EXTERNAL, (ompi_data_t){0});
     step->external = external;
 }

@@ -202,7 +202,9 @@ static void decide(void *argument)
 {
     const attachment_t *attachment = argument;
     coll_sm_t *sm = attachment->sm;
-    bool all_have_it = !coll_sm_is_revoked(sm);
+
+    /* A rank that lacks data has sent errors in place of its answer, so all ranks lack data now. */
+    bool all_have_it = !coll_sm_is_revoked(sm) && !attachment->mapping.schedule->lacks_data;
     for (int rank = 0; rank < sm->size; rank++)
         all_have_it = all_have_it && attachment->answers[rank].has_block;
 

@@ -9,7 +9,7 @@
  *
  * Everything here but the planning runs under the VCI's lock.
  */
-#include "ompi/mca/coll/sm/operation.h"
+#include "ompi/mca/coll/sm/device.h"
 
 typedef struct {
     ompi_external_t external;
@@ -18,11 +18,14 @@ typedef struct {
     ompi_coll_t call;
     coll_sm_operation_t operation;
     bool is_prepared;
+    bool has_device_data;
 
     /* These describe the current run of the schedule. */
     bool is_reached;
+    enum { ENTRY_NEW, ENTRY_BETWEEN_ROUNDS, ENTRY_IN_ROUND, ENTRY_GIVING_UP } state;
     size_t next_step;
-    bool was_taken; /* Otherwise messages must do the call. */
+    bool was_taken;           /* Otherwise messages must do the call. */
+    coll_sm_device_t *device; /* It is NULL unless a buffer is in device memory. */
 } entry_t;
 
 /* The groups of a VCI that wait within a round. */
@@ -45,21 +48,38 @@ static void finish(entry_t *entry, int error)
     opal_list_remove(&entry->link);
     if (opal_list_empty(&sm->queue) && sm->status == COLL_SM_ATTACHED && !sm->members.is_node)
         atomic_store_explicit(&sm->is_idle, true, memory_order_release);
-    ompi_external_finish(&entry->external, error);
+    if (OPAL_UNLIKELY(entry->device))
+        coll_sm_device_end(entry->device, &entry->external, error);
+    else
+        ompi_external_finish(&entry->external, error);
 }
 
-/* Returns true once the entry has finished, and false while it waits within a round. */
+static void begin(entry_t *entry)
+{
+    coll_sm_t *sm = entry->sm;
+    if (!entry->is_prepared && sm->status == COLL_SM_ATTACHED)
+        entry->is_prepared = coll_sm_prepare(sm, &entry->call, &entry->operation);
+    entry->was_taken = entry->is_prepared;
+    entry->state = ENTRY_BETWEEN_ROUNDS;
+    entry->device = NULL;
+    if (!entry->was_taken)
+        return;
+
+    opal_log(coll, OPAL_LOG_TRACE, "sm does %s by %s", ompi_coll_name(&entry->call), entry->operation.algorithm);
+    if (OPAL_UNLIKELY(entry->external.schedule->lacks_data) && !coll_sm_is_revoked(sm)) {
+        coll_sm_give_up(sm);
+        entry->state = ENTRY_GIVING_UP;
+    } else if (OPAL_UNLIKELY(entry->has_device_data)) {
+        entry->device = coll_sm_device_begin(sm, &entry->operation);
+    }
+}
+
+/* Returns true once the entry has finished, and false while it waits within a round or for its device. */
 static bool advance_entry(entry_t *entry, bool *happened)
 {
     coll_sm_t *sm = entry->sm;
-    if (entry->next_step == 0) {
-        if (!entry->is_prepared && sm->status == COLL_SM_ATTACHED)
-            entry->is_prepared = coll_sm_prepare(sm, &entry->call, &entry->operation);
-        entry->was_taken = entry->is_prepared;
-        if (entry->was_taken)
-            opal_log(coll, OPAL_LOG_TRACE, "sm does %s by %s", ompi_coll_name(&entry->call),
-                     entry->operation.algorithm);
-    }
+    if (entry->state == ENTRY_NEW)
+        begin(entry);
 
     int error = MPI_SUCCESS;
     while (entry->was_taken) {
@@ -67,12 +87,24 @@ static bool advance_entry(entry_t *entry, bool *happened)
             error = coll_sm_report_revocation(sm);
             break;
         }
-        if (entry->next_step > 0) {
+        if (entry->state != ENTRY_BETWEEN_ROUNDS) {
             if (coll_sm_advance_round(sm))
                 return false;
-            error = coll_sm_outcome(sm);
+            error = entry->state == ENTRY_GIVING_UP ? coll_sm_report_lack(sm, sm->rank) : coll_sm_outcome(sm);
             if (error)
                 break;
+            entry->state = ENTRY_BETWEEN_ROUNDS;
+        }
+
+        if (OPAL_UNLIKELY(entry->device)) {
+            coll_sm_device_state_t state = coll_sm_device_prepare_step(entry->device, entry->next_step);
+            if (state == COLL_SM_DEVICE_BUSY)
+                return false;
+            if (state == COLL_SM_DEVICE_FAILED) {
+                coll_sm_give_up(sm);
+                entry->state = ENTRY_GIVING_UP;
+                continue;
+            }
         }
 
         *happened = true;
@@ -80,6 +112,7 @@ static bool advance_entry(entry_t *entry, bool *happened)
             error = entry->operation.error;
             break;
         }
+        entry->state = ENTRY_IN_ROUND;
         entry->next_step++;
     }
 
@@ -133,7 +166,7 @@ static bool poll_groups(opal_progress_callback_t *callback, bool armed)
 
         /* A thread that has armed for another queue must arm again. */
         happened |= sm->awaited_queue != awaited_before;
-        if (armed)
+        if (armed && sm->awaited_queue)
             opal_waitqueue_add(sm->awaited_queue);
     }
 
@@ -146,6 +179,7 @@ static void enqueue(ompi_external_t *external)
 {
     entry_t *entry = OPAL_CONTAINER_OF(external, entry_t, external);
     entry->is_reached = false;
+    entry->state = ENTRY_NEW;
     entry->next_step = 0;
     opal_list_append(&entry->sm->queue, &entry->link);
     atomic_store_explicit(&entry->sm->is_idle, false, memory_order_relaxed);
@@ -184,6 +218,7 @@ bool coll_sm_plan_operation(coll_sm_t *sm, ompi_schedule_t *schedule, const ompi
 
     entry->sm = sm;
     entry->call = *call;
+    entry->has_device_data = schedule->has_device_data;
     entry->is_prepared = status == COLL_SM_ATTACHED;
     if (entry->is_prepared && !coll_sm_prepare(sm, &entry->call, &entry->operation))
         return false;

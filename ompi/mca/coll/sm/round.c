@@ -71,6 +71,19 @@ int coll_sm_report_revocation(const coll_sm_t *sm)
     return ompi_ft_explain(sm->awaited.comm, MPIX_ERR_REVOKED);
 }
 
+#define TOTAL_WITHOUT_DATA (COLL_SM_MISMATCH_BELOW - 1)
+
+void coll_sm_give_up(coll_sm_t *sm)
+{
+    coll_sm_arrive(sm, TOTAL_WITHOUT_DATA);
+}
+
+int coll_sm_report_lack(const coll_sm_t *sm, int rank)
+{
+    return ompi_fail(MPI_ERR_PROC_ABORTED, "rank %d lacks its data for this call, since a GPU or a peer has failed",
+                     ompi_subgroup_member(&sm->members, rank));
+}
+
 static uint64_t total_of(const coll_sm_t *sm, int rank)
 {
     return coll_sm_flag(sm, rank, sm->round)->total & ~COLL_SM_MISMATCH_BELOW;
@@ -82,6 +95,8 @@ int coll_sm_report_mismatch(const coll_sm_t *sm, int rank)
     uint64_t total = total_of(sm, sm->rank);
     for (int other = 0; other < sm->size && total_of(sm, rank) == total; other++)
         rank = other;
+    if (total_of(sm, rank) == TOTAL_WITHOUT_DATA)
+        return coll_sm_report_lack(sm, rank);
 
     return ompi_fail(MPI_ERR_TRUNCATE,
                      "rank %d gave %" PRIu64 " bytes and this rank %" PRIu64 ", or they called different collectives",

@@ -68,6 +68,13 @@ static OPAL_ALWAYS_INLINE void coll_sm_arrive_flat(coll_sm_t *sm, size_t total)
 /* Step 2 in any group. It also orders the non-temporal stores of step 1. */
 void coll_sm_arrive(coll_sm_t *sm, size_t total);
 
+/*
+ * Steps 1 and 2 for a rank that lacks the data for them. Its total is one that no call has, so the round fails on every
+ * other rank, and they all leave the operation together.
+ */
+OPAL_COLD void coll_sm_give_up(coll_sm_t *sm);
+
+OPAL_COLD int coll_sm_report_lack(const coll_sm_t *sm, int rank);
 OPAL_COLD int coll_sm_report_mismatch(const coll_sm_t *sm, int rank);
 OPAL_COLD int coll_sm_report_revocation(const coll_sm_t *sm);
 

@@ -62,15 +62,18 @@ static bool add_vector(ompi_file_vector_t vector, void *context)
     return true;
 }
 
-/* Where the portion's packed bytes are sent from or received to. For a write, they are there already. */
+/*
+ * Where the portion's packed bytes are sent from or received to. For a write, they are there already, unless a device
+ * has failed. This then returns NULL.
+ */
 static char *packed_portion(const ompi_transfer_t *transfer, portion_t *portion)
 {
     if (opal_buffer_is_plain(&transfer->memory))
         return opal_buffer_at(&transfer->memory, portion->skip);
 
     portion->staging = opal_realloc(portion->staging, portion->length, 1);
-    if (transfer->write)
-        opal_pack(&transfer->memory, portion->skip, portion->staging, portion->length);
+    if (transfer->write && !ompi_transfer_pack(transfer, portion->skip, portion->staging, portion->length))
+        return NULL;
     return portion->staging;
 }
 
@@ -89,6 +92,12 @@ static void start_portion(exchange_t *exchange, int index, int64_t domain_end)
         return;
 
     transfer->done += part.length;
+    char *data = packed_portion(transfer, portion);
+    if (!data) {
+        portion->length = 0;
+        return;
+    }
+
     ompi_range_walk(part, add_vector, portion);
     exchange->sent[aggregator] = (summary_t){.vectors = (int64_t)portion->vector_count,
                                              .bytes = (int64_t)part.length,
@@ -100,7 +109,6 @@ static void start_portion(exchange_t *exchange, int index, int64_t domain_end)
     int64_t vector_bytes = (int64_t)(portion->vector_count * sizeof *portion->vectors);
     ompi_pml.isend(portion->vectors, vector_bytes, byte, aggregator, TAG_VECTORS, comm, &portion->vectors_request);
 
-    char *data = packed_portion(transfer, portion);
     if (transfer->write)
         ompi_pml.isend(data, (int64_t)part.length, byte, aggregator, TAG_DATA, comm, &portion->data_request);
     else
@@ -115,7 +123,7 @@ static int finish_portion(const ompi_transfer_t *transfer, portion_t *portion)
     int vectors_rc = ompi_request_await(portion->vectors_request, NULL);
     int data_rc = ompi_request_await(portion->data_request, NULL);
     if (!transfer->write && portion->staging)
-        opal_unpack(&transfer->memory, portion->skip, portion->staging, portion->length);
+        ompi_transfer_unpack(transfer, portion->skip, portion->staging, portion->length);
     return ompi_first_error(vectors_rc, data_rc);
 }
 

@@ -34,17 +34,20 @@ static void copy_in(const ompi_transfer_t *transfer, ompi_range_t part, size_t f
                     two_phase_buffer_t *buffer)
 {
     ompi_range_t range = ompi_range_part(part, from, to);
-    ompi_range_copy(range, buffer->image, buffer->offset, &transfer->memory, transfer->done + from, OMPI_TO_IMAGE);
-    ompi_range_walk(range, two_phase_mark, buffer);
+    if (ompi_transfer_copy_image(transfer, transfer->done + from, range, buffer->image, buffer->offset))
+        ompi_range_walk(range, two_phase_mark, buffer);
 }
 
-/* Each rank starts at another point and wraps around. Otherwise the ranks would fight over every cache line. */
+/*
+ * Each rank starts at another point and wraps around. Otherwise the ranks would fight over every cache line. But a
+ * device gives its bytes in order.
+ */
 static void fill(const ompi_transfer_t *transfer, ompi_range_t part, two_phase_buffer_t *buffer)
 {
     const ompi_comm_t *comm = transfer->io->comm;
     size_t units = part.length >> buffer->unit_log2;
     size_t first_unit = units / (size_t)comm->size * (size_t)comm->rank;
-    size_t start = first_unit << buffer->unit_log2;
+    size_t start = transfer->staging ? 0 : first_unit << buffer->unit_log2;
     copy_in(transfer, part, start, part.length, buffer);
     copy_in(transfer, part, 0, start, buffer);
 }
@@ -86,7 +89,7 @@ int two_phase_in_shared_memory(ompi_transfer_t *transfer, const two_phase_plan_t
 
         /* One rank writes, since the kernel lets only one process at a time write to a file anyway. */
         if (!transfer->write)
-            ompi_range_copy(part, image, buffer.offset, &transfer->memory, skip, OMPI_FROM_IMAGE);
+            ompi_transfer_copy_image(transfer, skip, part, image, buffer.offset);
         else if (io->comm->rank == 0)
             file_rc = two_phase_write(io, &buffer, from, to, file_rc);
     }

@@ -130,7 +130,8 @@ static void on_buffered(ompi_request_t *fetch)
 {
     ob1_message_t *message = fetch->owner;
     unsigned kept_flags = ((ob1_receive_t *)fetch)->header.flags & (OB1_FLAG_ERROR | OB1_FLAG_UNREADABLE);
-    bool has_come = !fetch->error || fetch->error == MPI_ERR_OTHER;
+    bool is_unreadable = kept_flags & OB1_FLAG_UNREADABLE;
+    bool has_come = !fetch->error || is_unreadable;
     message->header.flags = has_come ? (uint8_t)(OB1_FLAG_EAGER | kept_flags) : 0;
     message->arrived = message->header.size;
     message->extra_buffer->fetch = NULL;

@@ -23,13 +23,7 @@ void ob1_device_store(ob1_receive_t *receive, const void *payload, size_t length
         receive->device_write->receive = receive;
     }
 
-    opal_staging_t *staging = receive->device_write->staging;
-    opal_buffer_t bytes = opal_buffer_of_bytes(payload, length);
-    size_t taken = opal_staging_write(staging, &bytes, 0, length);
-    while (taken < length && !opal_staging_failure(staging)) {
-        opal_staging_wait(staging);
-        taken += opal_staging_write(staging, &bytes, taken, length - taken);
-    }
+    opal_staging_write_all(receive->device_write->staging, payload, length);
 }
 
 static bool complete_once_written(opal_progress_callback_t *progress, bool armed OPAL_UNUSED)

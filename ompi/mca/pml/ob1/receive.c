@@ -122,7 +122,7 @@ static void explain(const ompi_request_t *request)
     else if (request->error == MPI_ERR_OTHER)
         opal_record_error("rank %u of the job cannot read its buffer on the GPU", ob1_job_rank(receive->peer));
     else if (receive->peer && !receive->peer->endpoint->failed && receive->header.flags & OB1_FLAG_ERROR)
-        opal_record_error("rank %u of the job has lost a peer that it needed for this call",
+        opal_record_error("rank %u of the job has lost a peer that it needed for this call, or its GPU has failed",
                           ob1_job_rank(receive->peer));
     else
         ob1_explain_failure(request->error, request->comm, receive->peer);

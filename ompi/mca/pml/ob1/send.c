@@ -60,6 +60,8 @@ static bool send_envelope(ob1_send_t *send)
     size_t size = send->data.size;
     opal_assert(peer->credit >= 0);
 
+    if (OPAL_UNLIKELY(send->is_held))
+        return false;
     if (size > ob1_eager_limit(&peer->protocols, peer->endpoint))
         return ob1_rendezvous_send_rts(send, false);
 
@@ -128,7 +130,8 @@ static void explain(const ompi_request_t *request)
         ob1_explain_failure(request->error, request->comm, send->peer);
 }
 
-static ob1_send_t *new_send(const ompi_data_t *data, int dest, int tag, ompi_comm_t *comm)
+static OPAL_ALWAYS_INLINE ob1_send_t *new_send(opal_buffer_t buffer, ompi_datatype_t *type, int dest, int tag,
+                                               ompi_comm_t *comm)
 {
     static const ompi_request_ops_t ops = {
         .start = start, .release = release, .cancel = ob1_cancel_send, .explain = explain};
@@ -137,20 +140,21 @@ static ob1_send_t *new_send(const ompi_data_t *data, int dest, int tag, ompi_com
         *pool = ob1_pool_grow(comm->vci, sizeof(ob1_send_t), &ops);
 
     ob1_send_t *send = ob1_pool_take(pool, comm);
-    opal_buffer_assign(&send->data, ompi_program_buffer(*data, &comm->is_asserted_host));
-    send->held_type = ob1_hold_type(&send->data, data->type);
+    opal_buffer_assign(&send->data, buffer);
+    send->held_type = ob1_hold_type(&send->data, type);
     send->dest = dest;
     send->tag = tag;
     send->label = OPAL_UNLIKELY(ob1_config.observer) ? ob1_config.observer->label(tag) : 0;
     send->is_blocking = false;
     send->is_synchronous = false;
     send->carries_error = false;
+    send->is_held = false;
     return send;
 }
 
 ompi_request_t *ob1_send_request(const ompi_data_t *data, int dest, int tag, bool synchronous, ompi_comm_t *comm)
 {
-    ob1_send_t *send = new_send(data, dest, tag, comm);
+    ob1_send_t *send = new_send(ompi_program_buffer(*data, &comm->is_asserted_host), data->type, dest, tag, comm);
     send->is_synchronous = synchronous;
     return &send->base;
 }
@@ -158,9 +162,26 @@ ompi_request_t *ob1_send_request(const ompi_data_t *data, int dest, int tag, boo
 ompi_request_t *ob1_error_request(int dest, int tag, ompi_comm_t *comm)
 {
     ompi_data_t nothing = ompi_bytes(NULL, 0);
-    ob1_send_t *send = new_send(&nothing, dest, tag, comm);
-    send->carries_error = true;
-    return &send->base;
+    ompi_request_t *request = ob1_send_request(&nothing, dest, tag, false, comm);
+    ((ob1_send_t *)request)->carries_error = true;
+    return request;
+}
+
+void ob1_hold(ompi_request_t *request)
+{
+    ((ob1_send_t *)request)->is_held = true;
+}
+
+void ob1_resume(ompi_request_t *request, bool has_data)
+{
+    ob1_send_t *send = (ob1_send_t *)request;
+    opal_assert(send->is_held && send->state == OB1_SEND_QUEUED);
+    send->is_held = false;
+    if (!has_data) {
+        send->carries_error = true;
+        send->data.size = 0;
+    }
+    ob1_peer_advance(send->peer);
 }
 
 /* Sends without a request. */
@@ -197,25 +218,29 @@ static OPAL_ALWAYS_INLINE bool send_short(ompi_data_t data, int dest, int tag, o
 }
 
 /* The same for one fragment that has to be packed, or is too long for am_short. */
-static bool send_buffered(const ompi_data_t *data, int dest, int tag, ompi_comm_t *comm)
+static OPAL_ALWAYS_INLINE bool may_send_buffered(const ob1_peer_t *peer, size_t size, const ompi_comm_t *comm)
 {
-    ob1_peer_t *peer = known_peer(comm, dest);
-    size_t size = ompi_data_size(*data);
-    if (!peer || size >= peer->protocols.one_fragment_below || !may_bypass_backlog(peer, size) ||
-        ompi_ft_may_have_error(comm))
-        return false;
+    return peer && size < peer->protocols.one_fragment_below && may_bypass_backlog(peer, size) &&
+           !ompi_ft_may_have_error(comm);
+}
 
-    opal_buffer_t buffer = ompi_program_buffer(*data, &comm->is_asserted_host);
+static OPAL_ALWAYS_INLINE bool send_buffered(ob1_peer_t *peer, opal_buffer_t buffer, int tag, const ompi_comm_t *comm)
+{
     if (OPAL_UNLIKELY(buffer.kind == OPAL_MEMORY_DEVICE) || !ob1_eager_send(peer, &buffer, tag, comm))
         return false;
-    ob1_count_message(&peer->sent, size);
+    ob1_count_message(&peer->sent, buffer.size);
     return true;
 }
 
 bool ob1_try_send(const ompi_data_t *data, int dest, int tag, ompi_comm_t *comm)
 {
     opal_assert(opal_lock_is_held(&comm->vci->lock));
-    return send_short(*data, dest, tag, comm) || send_buffered(data, dest, tag, comm);
+    if (send_short(*data, dest, tag, comm))
+        return true;
+
+    ob1_peer_t *peer = known_peer(comm, dest);
+    return may_send_buffered(peer, ompi_data_size(*data), comm) &&
+           send_buffered(peer, ompi_program_buffer(*data, &comm->is_asserted_host), tag, comm);
 }
 
 /* The rest of MPI_Send and MPI_Isend. The caller holds the VCI's lock, and this drops it. */
@@ -225,13 +250,14 @@ static OPAL_NOINLINE ompi_request_t *send_and_unlock(ompi_data_t data, int dest,
     opal_vci_t *vci = comm->vci;
 
     /* A rank that only sends would never see the credits that have come back. */
-    const ob1_peer_t *peer = known_peer(comm, dest);
+    ob1_peer_t *peer = known_peer(comm, dest);
     if (peer && !ob1_has_credit(peer, peer->protocols.eager_limit))
         opal_vci_poll(vci, false);
 
     ompi_request_t *request = &ompi_request_done;
-    if (!send_buffered(&data, dest, tag, comm)) {
-        ob1_send_t *send = new_send(&data, dest, tag, comm);
+    opal_buffer_t buffer = ompi_program_buffer(data, &comm->is_asserted_host);
+    if (!may_send_buffered(peer, buffer.size, comm) || !send_buffered(peer, buffer, tag, comm)) {
+        ob1_send_t *send = new_send(buffer, data.type, dest, tag, comm);
         send->is_blocking = blocking;
         request = &send->base;
         ompi_request_start(request);

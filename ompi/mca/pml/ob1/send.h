@@ -53,6 +53,7 @@ struct ob1_send {
     bool is_blocking; /* Its thread waits for nothing else. */
     bool is_synchronous;
     bool carries_error;
+    bool is_held; /* Its data is not there yet, so it stays queued. */
 
     /* The state of one start. */
     bool awaits_fin;     /* It is a synchronous eager send, and no receive is known to have matched it. */
@@ -110,6 +111,8 @@ int ob1_isend(const void *buffer, int64_t count, ompi_datatype_t *type, int dest
 bool ob1_try_send(const ompi_data_t *data, int dest, int tag, ompi_comm_t *comm);
 ompi_request_t *ob1_send_request(const ompi_data_t *data, int dest, int tag, bool synchronous, ompi_comm_t *comm);
 ompi_request_t *ob1_error_request(int dest, int tag, ompi_comm_t *comm);
+void ob1_hold(ompi_request_t *request);
+void ob1_resume(ompi_request_t *request, bool has_data);
 
 /* Takes the next step of the first send of the backlog. Returns false if that has to wait. */
 bool ob1_advance_backlog(ob1_peer_t *peer);

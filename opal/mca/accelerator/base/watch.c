@@ -8,8 +8,8 @@
  *   program -> libc -> ... -> marker -> library    Search again. If there is no driver, put a marker at the end again.
  *
  * We cannot watch the link of the last library instead, since the program may unload that. Two markers take turns, so
- * that the one which other threads may still be reading stays loaded. Without markers, as in a static build, every call
- * asks the loader.
+ * that the one which other threads may still be reading stays loaded. A statically linked program that runs without
+ * Opaline's installation finds no marker, and asks the loader in every call.
  */
 #include "opal/mca/accelerator/base/base.h"
 
@@ -93,7 +93,7 @@ static void *const volatile *load_next_marker(void)
         dlclose(markers[turn]);
 
     char *path = opal_format("%s/marker%d.so", opal_directory(OPAL_PKGLIBDIR), turn);
-    markers[turn] = OPAL_HAVE_SHARED_LIBRARIES ? dlopen(path, RTLD_LAZY | RTLD_LOCAL) : NULL;
+    markers[turn] = dlopen(path, RTLD_LAZY | RTLD_LOCAL);
     free(path);
 
     struct link_map *map;
