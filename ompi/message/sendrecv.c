@@ -205,7 +205,7 @@ int ompi_isendrecv_replace(void *buf, int64_t count, ompi_datatype_t *datatype, 
 
     opal_lock(&comm->vci->lock);
     ompi_request_t *send = ompi_pml.send_request(is_on_device ? &data : &copy, dest, sendtag, false, comm);
-    exchange_t *exchange = make_exchange(send, is_on_device ? copy : data, source, recvtag, comm);
+    exchange_t *exchange = make_exchange(send, dest, is_on_device ? copy : data, source, recvtag, comm);
     exchange->copy = copy.buffer;
     if (is_on_device) {
         exchange->device = buffer;
