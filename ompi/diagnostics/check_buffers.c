@@ -12,6 +12,7 @@
 
 #include "ompi/datatype/device.h"
 #include "ompi/diagnostics/internal.h"
+#include "ompi/diagnostics/memchecker.h"
 #include "ompi/diagnostics/report.h"
 #include "opal/datatype/blocks.h"
 
@@ -121,8 +122,12 @@ void ompi_check_buffers_at_begin(ompi_operation_t *operation, bool is_blocking)
 {
     for (int i = 0; i < operation->operand_count; i++)
         operation->operands[i].is_on_host = !ompi_is_on_device(operation->operands[i].data);
-    operation->has_bad_buffer = false;
-    if (ompi_check_overlap_at_begin(operation, is_blocking)) {
+
+    /* Valgrind would take the probe of a buffer's pages for a read of them. */
+    ompi_memchecker_mute(true);
+    operation->has_bad_buffer = ompi_check_memory(operation);
+    ompi_memchecker_mute(false);
+    if (operation->has_bad_buffer || ompi_check_overlap_at_begin(operation, is_blocking)) {
         operation->has_bad_buffer = true;
         return;
     }

@@ -25,9 +25,12 @@ static char *find_function(uintptr_t address)
     return opal_format("%.*s", (int)strcspn(name, ".@"), name);
 }
 
-/* `bias` gets the distance from the unit's addresses to those in memory. */
-static Dwarf_Die *find_compilation_unit(Dwfl_Module *module, uintptr_t address, Dwarf_Addr *bias)
+Dwarf_Die *ompi_dw_find_unit(uintptr_t address, Dwarf_Addr *bias)
 {
+    Dwfl_Module *module = find_module(address);
+    if (!module)
+        return NULL;
+
     Dwarf_Die *unit = ompi_dw.module_addrdie(module, address, bias);
     if (unit && ompi_dw.haspc(unit, address - *bias) > 0)
         return unit;
@@ -41,9 +44,8 @@ static Dwarf_Die *find_compilation_unit(Dwfl_Module *module, uintptr_t address, 
 
 static char *find_line(uintptr_t address)
 {
-    Dwfl_Module *module = find_module(address);
     Dwarf_Addr bias = 0;
-    Dwarf_Die *unit = module ? find_compilation_unit(module, address, &bias) : NULL;
+    Dwarf_Die *unit = ompi_dw_find_unit(address, &bias);
     Dwarf_Line *line = unit ? ompi_dw.getsrc_die(unit, address - bias) : NULL;
     int number = 0;
     if (!line || ompi_dw.lineno(line, &number) != 0 || !number)

@@ -27,7 +27,10 @@ extern const char *ompi_debug_directory;
     X(dwfl, getthread_frames)                                                                                          \
     X(dwfl, thread_state_registers)                                                                                    \
     X(dwfl, thread_state_register_pc)                                                                                  \
-    X(dwfl, frame_pc) X(dwarf, haspc) X(dwarf, getsrc_die) X(dwarf, linesrc) X(dwarf, lineno)
+    X(dwfl, frame_pc)                                                                                                  \
+    X(dwarf, aggregate_size) X(dwarf, attr_integrate) X(dwarf, child) X(dwarf, diename) X(dwarf, formref_die)          \
+        X(dwarf, formstring) X(dwarf, formudata) X(dwarf, getlocation) X(dwarf, peel_type) X(dwarf, siblingof)         \
+            X(dwarf, tag) X(dwarf, haspc) X(dwarf, getsrc_die) X(dwarf, linesrc) X(dwarf, lineno)
 #define OMPI_LIBDW_MEMBER(family, name) __typeof__(family##_##name) *name;
 
 typedef struct {
@@ -42,6 +45,10 @@ void ompi_dw_unlock(void);
 
 /* Takes up the libraries that have been opened since the modules were last listed. */
 void ompi_dw_list_modules(void);
+
+/* Returns the compilation unit of some code, or NULL. `bias` gets the distance from its addresses to those in memory.
+ */
+Dwarf_Die *ompi_dw_find_unit(uintptr_t address, Dwarf_Addr *bias);
 
 #endif
 #endif

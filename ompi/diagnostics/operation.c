@@ -8,22 +8,31 @@
 
 enum { NO_SINGLE_PEER = -1 };
 
-static void add_operand(ompi_operation_t *operation, int use, ompi_data_t data, int peer)
+static void add_part_of(const void *argument, ompi_operation_t *operation, int use, ompi_data_t data, int peer)
 {
     /* Some implementations check their arguments themselves, so invalid ones can get this far. */
     if (!data.type || !data.type->committed || data.count < 0 || !ompi_is_valid_buffer(data))
         return;
 
     operation->operands = orte_array_make_room(operation->operands, operation->operand_count, sizeof(ompi_operand_t));
-    operation->operands[operation->operand_count] = (ompi_operand_t){.use = use, .data = data, .peer = peer};
+    operation->operands[operation->operand_count] =
+        (ompi_operand_t){.use = use, .data = data, .peer = peer, .argument = argument};
     operation->operand_count++;
     ompi_retain(data.type);
 }
 
-static ompi_data_t block_of(const ompi_buffer_argument_t *buffer, int index)
+static void add_operand(ompi_operation_t *operation, int use, ompi_data_t data, int peer)
+{
+    add_part_of(data.buffer, operation, use, data, peer);
+}
+
+static void add_block(ompi_operation_t *operation, int use, const ompi_buffer_argument_t *buffer, int index, int peer)
 {
     ompi_blocks_t blocks = {buffer->data, ompi_buffer_has_counts(buffer) ? &buffer->blocks : NULL};
-    return ompi_block(&blocks, index);
+    ompi_data_t block = ompi_block(&blocks, index);
+
+    /* The displacements of a w form are in bytes, and may lead to other variables. */
+    add_part_of(buffer->blocks.types ? block.buffer : buffer->data.buffer, operation, use, block, peer);
 }
 
 bool ompi_buffer_is_significant(const ompi_call_t *call, int buffer)
@@ -93,15 +102,15 @@ static int use_in_collective(const ompi_call_t *call, int buffer)
 
 static void add_blocks(ompi_operation_t *operation, const ompi_call_t *call, int buffer)
 {
+    const ompi_buffer_argument_t *blocks = &call->buffers[buffer];
     int use = use_in_collective(call, buffer);
     for (int peer = 0; peer < call->comm->peer_count; peer++) {
-        ompi_data_t block = block_of(&call->buffers[buffer], peer);
         if (call->collective == OMPI_ALLTOALL)
-            add_operand(operation, use, block, peer);
+            add_block(operation, use, blocks, peer, peer);
         else if (is_in_place(call) && peer == call->comm->rank) /* A gather's own block is then its input. */
-            add_operand(operation, OMPI_READ, block, NO_SINGLE_PEER);
+            add_block(operation, OMPI_READ, blocks, peer, NO_SINGLE_PEER);
         else
-            add_operand(operation, use, block, NO_SINGLE_PEER);
+            add_block(operation, use, blocks, peer, NO_SINGLE_PEER);
     }
 }
 
@@ -125,13 +134,15 @@ static void add_neighbours(ompi_operation_t *operation, const ompi_call_t *call)
     for (int i = 0; i < ompi_outdegree(call->comm); i++) {
         if (topo->destinations[i] == MPI_PROC_NULL)
             continue;
-        ompi_data_t data = call->collective == OMPI_ALLGATHER ? send->data : block_of(send, i);
-        add_operand(operation, OMPI_READ, data, topo->destinations[i]);
+        if (call->collective == OMPI_ALLGATHER)
+            add_operand(operation, OMPI_READ, send->data, topo->destinations[i]);
+        else
+            add_block(operation, OMPI_READ, send, i, topo->destinations[i]);
     }
 
     for (int i = 0; i < ompi_indegree(call->comm); i++)
         if (topo->sources[i] != MPI_PROC_NULL)
-            add_operand(operation, OMPI_WRITTEN, block_of(&call->buffers[OMPI_RECEIVE_BUFFER], i), topo->sources[i]);
+            add_block(operation, OMPI_WRITTEN, &call->buffers[OMPI_RECEIVE_BUFFER], i, topo->sources[i]);
 }
 
 /* For messages, one-sided operations and files. With MPI_NO_OP, the origin buffer is ignored. */

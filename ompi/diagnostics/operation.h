@@ -10,9 +10,10 @@
 
 /* Data that an operation really uses on this rank: a whole buffer, or the block of a buffer for one peer. */
 typedef struct {
-    int use;          /* OMPI_READ, OMPI_WRITTEN or both */
-    ompi_data_t data; /* Its type is retained. */
-    int peer;         /* in the communicator; it is negative unless the data is for just one */
+    int use;              /* OMPI_READ, OMPI_WRITTEN or both */
+    ompi_data_t data;     /* Its type is retained. */
+    int peer;             /* in the communicator; it is negative unless the data is for just one */
+    const void *argument; /* the buffer that it is a block of, or else its own address */
 
     bool is_on_host; /* The checker sets it. */
 
