@@ -17,14 +17,14 @@ from collections.abc import Iterator
 from description import Api, Function, Parameter
 
 # The classes of types are bits, so that a type can be in two.
-SIGNED, UNSIGNED, REAL, CHARACTER = 1, 2, 4, 8
+SIGNED, UNSIGNED, REAL = 1, 2, 4
 
 # The C types of buffers. Characters are left out, since they serve as raw memory. In C, Clang takes a pointer to an
 # enumeration for one to unsigned, and programs send those as MPI_INT.
 BUFFER_TYPES = {"short": SIGNED, "int": SIGNED, "long": SIGNED, "long long": SIGNED, "unsigned short": UNSIGNED,
                 "unsigned": UNSIGNED | SIGNED, "unsigned long": UNSIGNED, "unsigned long long": UNSIGNED,
                 "float": REAL, "double": REAL, "long double": REAL}
-# The C type of each datatype that is checked, by its class.
+# The C type of each datatype that is checked, by its class. Those of one byte serve as raw memory too.
 DATATYPES = {
     SIGNED: {"SHORT": "short", "INT": "int", "LONG": "long", "LONG_LONG": "long long", "INT16_T": "int16_t",
              "INT32_T": "int32_t", "INT64_T": "int64_t", "AINT": "MPI_Aint", "COUNT": "MPI_Count",
@@ -33,7 +33,6 @@ DATATYPES = {
                "UNSIGNED_LONG_LONG": "unsigned long long", "UINT16_T": "uint16_t", "UINT32_T": "uint32_t",
                "UINT64_T": "uint64_t"},
     REAL: {"FLOAT": "float", "DOUBLE": "double", "LONG_DOUBLE": "long double"},
-    CHARACTER: {"CHAR": "char"},
 }
 
 OPENING = """

@@ -35,6 +35,7 @@ void fitting(int count, MPI_Datatype type, void *raw)
     MPI_Send(row, 0, MPI_DOUBLE, 0, 0, WORLD);
     MPI_Bcast(row, count, type, 0, WORLD);
     MPI_Bcast(row, count, MPI_BYTE, 0, WORLD);
+    MPI_Bcast(row, count, MPI_CHAR, 0, WORLD);
     MPI_Bcast(row, 1, MPI_2INT, 0, WORLD);
     MPI_Bcast(&row, 4, MPI_INT, 0, WORLD);
     MPI_Bcast(&wide, 1, MPI_INT64_T, 0, WORLD);
