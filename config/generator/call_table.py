@@ -156,6 +156,11 @@ class Wrapper:
     def definition(self) -> Iterator[str]:
         function = self.function
         yield f"\nstatic int intercept_{function.name}({c_parameters(internal_parameters(function))})\n{{"
+        if not function.is_intercepted:
+            yield f'    ompi_check_local_call("{function.title}");'
+            yield f"    return {function.call}({', '.join(self.arguments())});\n}}"
+            return
+
         yield "    ompi_call_t call_ = {\n        " + ",\n        ".join(self.fields()) + "};"
         yield "    ompi_call_enter(&call_);"
         yield "    if (call_.invalid.length)"
@@ -165,7 +170,7 @@ class Wrapper:
 
 
 def call_table_c(api: Api) -> Iterator[str]:
-    functions = [function for function in api.functions if function.is_intercepted and not function.large]
+    functions = [function for function in api.functions if function.is_in_table and not function.large]
     yield "/* Generated from config/api. */"
     yield '#include "ompi/diagnostics/call.h"\n#include "ompi/mca/pml/pml.h"\n#include "ompi/runtime/runtime.h"\n'
     yield '#pragma GCC diagnostic ignored "-Wmissing-field-initializers"\n'

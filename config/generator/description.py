@@ -14,6 +14,7 @@ ATTRIBUTES = {"call", "with", "collective", "returns", "quiet", "unsupported", "
               "early", "role", "persistent", "frees", "ready"}
 ROLES = {"neighbors", "constructor", "access", "synchronize", "expose", "start", "complete", "end"}
 COMMUNICATING_CHAPTERS = ("message", "collective", "window", "file", "dynamic", "partitioned")
+LOCAL_CHAPTERS = ("communicator", "datatype", "topology")
 
 
 @dataclass(frozen=True)
@@ -90,9 +91,15 @@ class Function:
         return any(p.kind == "request" or (p.kind in OBJECTS and p.direction != "in") for p in self.parameters)
 
     @property
+    def is_in_table(self) -> bool:
+        """Whether bindings call it through ompi_calls. Of a local call on an object, only the thread is checked."""
+        is_local = self.chapter in LOCAL_CHAPTERS and any(p.kind in HANDLES for p in self.parameters)
+        return self.is_intercepted or (is_local and "unsupported" not in self.attributes)
+
+    @property
     def entry(self) -> str:
         """What a binding calls."""
-        if not self.is_intercepted:
+        if not self.is_in_table:
             return self.call
         return f"ompi_calls.{self.name.removesuffix('_c') if self.large else self.name}"
 

@@ -52,5 +52,5 @@ def api_h(api: Api) -> Iterator[str]:
             yield f"OPAL_API {declarator(function, function.call)};"
 
     yield "\n/* Leads to the functions above, or to the diagnostics' wrappers around them. */\ntypedef struct {"
-    yield from (f"    {declarator(f, f'(*{f.name})')};" for f in api.functions if f.is_intercepted and not f.large)
+    yield from (f"    {declarator(f, f'(*{f.name})')};" for f in api.functions if f.is_in_table and not f.large)
     yield "} ompi_calls_t;\nOPAL_API extern ompi_calls_t ompi_calls;\n\n#endif"

@@ -116,4 +116,7 @@ void ompi_call_report_invalid(const ompi_call_t *call);
 /* Returns `rc`, which is the call's result. */
 int ompi_call_leave(ompi_call_t *call, int rc);
 
+/* The wrapper of a local call, such as MPI_Comm_rank, describes nothing and calls only this. */
+void ompi_check_local_call(const char *name);
+
 #endif

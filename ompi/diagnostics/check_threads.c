@@ -40,22 +40,41 @@ static other_call_t find_other_call(const ompi_comm_t *collective_on)
     return (other_call_t){0};
 }
 
-static void check_level(const ompi_call_t *call, other_call_t other)
+/* The location may be NULL. It is then looked for only if there is a mistake. */
+static void check_level(const char *name, ompi_source_location_t *location, bool is_finalize, other_call_t other)
 {
-    int level = ompi_instance.world_thread_level;
-    bool is_main = pthread_equal(pthread_self(), ompi_instance.main_thread);
-    bool is_finalize = call->kind == OMPI_CALL_END;
-    const char *rule = is_finalize ? "the standard" : ompi_thread_level_name(level);
+    if (!has_only_world_model())
+        return;
 
-    if (!is_main && (is_finalize || level == MPI_THREAD_SINGLE || level == MPI_THREAD_FUNNELED))
-        ompi_report_diagnostic(OMPI_SEVERITY_MISTAKE, call->location,
-                               "a thread other than the main one called %s at %s, which %s forbids", call->name,
-                               ompi_source_location_text(call->location), rule);
-    else if (other.name && (is_finalize || level == MPI_THREAD_SERIALIZED))
-        ompi_report_diagnostic(OMPI_SEVERITY_MISTAKE, call->location,
-                               "a thread called %s at %s while another was in %s at %s, which %s forbids", call->name,
-                               ompi_source_location_text(call->location), other.name,
-                               ompi_source_location_text(other.location), rule);
+    int level = ompi_instance.world_thread_level;
+    bool needs_main = is_finalize || level == MPI_THREAD_SINGLE || level == MPI_THREAD_FUNNELED;
+    bool is_wrong_thread = needs_main && !pthread_equal(pthread_self(), ompi_instance.main_thread);
+    bool is_unserialized = other.name && (is_finalize || level == MPI_THREAD_SERIALIZED);
+    if (!is_wrong_thread && !is_unserialized)
+        return;
+
+    if (!location)
+        location = ompi_source_location_of_caller(NULL);
+    const char *rule = is_finalize ? "the standard" : ompi_thread_level_name(level);
+    if (is_wrong_thread)
+        ompi_report_diagnostic(OMPI_SEVERITY_MISTAKE, location,
+                               "a thread other than the main one called %s at %s, which %s forbids", name,
+                               ompi_source_location_text(location), rule);
+    else
+        ompi_report_diagnostic(
+            OMPI_SEVERITY_MISTAKE, location, "a thread called %s at %s while another was in %s at %s, which %s forbids",
+            name, ompi_source_location_text(location), other.name, ompi_source_location_text(other.location), rule);
+}
+
+void ompi_check_local_call(const char *name)
+{
+    if (!ompi_diagnostics_config.check || ompi_current_call || ompi_thread_is_helping)
+        return;
+
+    pthread_mutex_lock(&ompi_diagnostics_mutex);
+    other_call_t other = find_other_call(NULL);
+    pthread_mutex_unlock(&ompi_diagnostics_mutex);
+    check_level(name, NULL, false, other);
 }
 
 void ompi_check_thread_enter(ompi_call_t *call)
@@ -69,8 +88,7 @@ void ompi_check_thread_enter(ompi_call_t *call)
     opal_list_append(&calls, &call->link);
     pthread_mutex_unlock(&ompi_diagnostics_mutex);
 
-    if (has_only_world_model())
-        check_level(call, any);
+    check_level(call->name, call->location, call->kind == OMPI_CALL_END, any);
 
     /* The ranks may match the two calls in different orders, so any later result could be wrong. */
     if (collective.name)

@@ -12,6 +12,7 @@ extern const char *ompi_debug_directory;
 
 #include <elfutils/libdwfl.h>
 
+/* clang-format off */
 #define OMPI_LIBDW_FUNCTIONS(X)                                                                                        \
     X(dwfl, begin)                                                                                                     \
     X(dwfl, report_begin)                                                                                              \
@@ -28,9 +29,22 @@ extern const char *ompi_debug_directory;
     X(dwfl, thread_state_registers)                                                                                    \
     X(dwfl, thread_state_register_pc)                                                                                  \
     X(dwfl, frame_pc)                                                                                                  \
-    X(dwarf, aggregate_size) X(dwarf, attr_integrate) X(dwarf, child) X(dwarf, diename) X(dwarf, formref_die)          \
-        X(dwarf, formstring) X(dwarf, formudata) X(dwarf, getlocation) X(dwarf, peel_type) X(dwarf, siblingof)         \
-            X(dwarf, tag) X(dwarf, haspc) X(dwarf, getsrc_die) X(dwarf, linesrc) X(dwarf, lineno)
+    X(dwarf, aggregate_size)                                                                                           \
+    X(dwarf, attr_integrate)                                                                                           \
+    X(dwarf, child)                                                                                                    \
+    X(dwarf, diename)                                                                                                  \
+    X(dwarf, formref_die)                                                                                              \
+    X(dwarf, formstring)                                                                                               \
+    X(dwarf, formudata)                                                                                                \
+    X(dwarf, getlocation)                                                                                              \
+    X(dwarf, peel_type)                                                                                                \
+    X(dwarf, siblingof)                                                                                                \
+    X(dwarf, tag)                                                                                                      \
+    X(dwarf, haspc)                                                                                                    \
+    X(dwarf, getsrc_die)                                                                                               \
+    X(dwarf, linesrc)                                                                                                  \
+    X(dwarf, lineno)
+/* clang-format on */
 #define OMPI_LIBDW_MEMBER(family, name) __typeof__(family##_##name) *name;
 
 typedef struct {

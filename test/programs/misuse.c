@@ -35,6 +35,17 @@ void thread(void)
     run_in_thread(barrier);
 }
 
+static void *ask_rank(void *unused)
+{
+    MPI_Comm_rank(WORLD, &rank); /* query */
+    return unused;
+}
+
+void query(void)
+{
+    run_in_thread(ask_rank);
+}
+
 static void *finalize(void *unused)
 {
     MPI_Finalize(); /* finalizer */

@@ -5,6 +5,7 @@ from support import ROOT
 
 SOURCE = "test/programs/misuse.c"
 GO_ON = {"thread": "other than the main one called MPI_Barrier", "aliased": "or MPI_IN_PLACE",
+         "query": "called MPI_Comm_rank",
          "exchanged": "its input and its output overlap", "blocks": "from different ranks overlap",
          "folded": "two elements", "packed": "buffers overlap in MPI_Pack",
          "forwarded": "that of the pending MPI_Irecv", "reused": "that of the pending MPI_Isend",
@@ -48,7 +49,7 @@ def test_each_misuse_is_found_at_its_lines(opaline):
 
 def test_correct_uses_pass(opaline):
     program = build(opaline)
-    runs = {"funneled": "session apart rounds ring", "serialized": "thread", "multiple": "unserialized"}
+    runs = {"funneled": "session apart rounds ring", "serialized": "thread query", "multiple": "unserialized"}
     for job in [start(opaline, program, level, names.split()) for level, names in runs.items()]:
         assert opaline.finish(job).expect(0).err == ""
 
