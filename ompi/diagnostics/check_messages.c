@@ -182,8 +182,8 @@ static void report_if_unreceived(const ompi_pending_t *pending, void *unused OPA
     unsigned location = decode_label(pending->label).location;
     if (pending->tag == OMPI_TAG_CHECK_CALL) {
         ompi_report_diagnostic(OMPI_SEVERITY_MISTAKE, (const void *)(uintptr_t)location,
-                               "a collective was skipped: the one on %s that rank %u called at {place %u}",
-                               ompi_comm_label(pending->comm), opal_name_rank(pending->sender), location);
+                               "a collective was skipped: the one that rank %u called at {place %u}",
+                               opal_name_rank(pending->sender), location);
         return;
     }
     ompi_report_diagnostic(OMPI_SEVERITY_MISTAKE, (const void *)(uintptr_t)location,

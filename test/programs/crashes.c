@@ -17,7 +17,7 @@ static void *fault(void *unused)
 
 static int recurse(int depth)
 {
-    return recurse(depth + 1) + 1; /* overflow */
+    return depth < 0 ? 0 : recurse(depth + 1) + 1; /* overflow */
 }
 
 static void *call_and_overflow(void *unused)
