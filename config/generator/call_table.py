@@ -32,6 +32,9 @@ COMPLETION_FIELDS = {"flag": "flag", "indx": "index", "outcount": "outcount", "a
 # The arguments of a topology's constructor that ompi_topology_arguments_t holds.
 TOPOLOGY_FIELDS = ("ndims", "nnodes", "indegree", "outdegree", "reorder", "dims", "periods", "remain_dims", "indx",
                    "edges", "sources", "destinations")
+# The arguments of a call for a window, and their fields in ompi_window_call_t.
+WINDOW_FIELDS = {"rank": "rank", "target_rank": "rank", "target_disp": "disp", "target_count": "count",
+                 "target_datatype": "type", "datatype": "type", "assert": "assertions", "flag": "flag", "base": "base"}
 
 
 class Wrapper:
@@ -111,6 +114,13 @@ class Wrapper:
             if freed.kind == "win":
                 yield f".window = *{freed.name}"
 
+    def window_field(self) -> str:
+        """An atomic operation has one element, and a call with no rank is for all members."""
+        fields = {"action": f"OMPI_WINDOW_{self.function.attributes['window'].upper()}",
+                  "rank": "MPI_ANY_SOURCE", "count": "1"}
+        fields.update((field, name) for name, field in WINDOW_FIELDS.items() if name in self.names)
+        return f".window_call = &(ompi_window_call_t){{{', '.join(f'.{k} = {v}' for k, v in fields.items())}}}"
+
     def request_fields(self, requests: Parameter) -> Iterator[str]:
         by_value = requests.direction == "in" and not requests.is_array
         yield f".requests = (ompi_request_t **){'&' if by_value else ''}{requests.name}"
@@ -135,6 +145,8 @@ class Wrapper:
         if function.form:
             yield from self.collective_fields()
         yield from self.object_fields()
+        if "window" in function.attributes:
+            yield self.window_field()
 
         if buffers := self.buffer_arguments():
             yield f".buffer_count = {len(buffers)}, .buffers = {{{', '.join(buffers)}}}"

@@ -11,7 +11,7 @@ from kinds import BUFFERS, HANDLES, NUMBERS, OBJECTS, TOOL_TYPES, VERBATIM
 # [out|inout] KIND[?] [NAME][[LENGTH]] [@CONDITION...]
 PARAMETER = re.compile(r"(?:(out|inout) )?(\w+)(\?)?(?: (\w+))?(?:\[(\w*)\])?((?: @\w+)*)")
 ATTRIBUTES = {"call", "with", "collective", "returns", "quiet", "unsupported", "variadic", "deprecated",
-              "early", "role", "persistent", "frees", "ready"}
+              "early", "role", "window", "persistent", "frees", "ready"}
 ROLES = {"neighbors", "constructor", "access", "synchronize", "expose", "start", "complete", "end"}
 COMMUNICATING_CHAPTERS = ("message", "collective", "window", "file", "dynamic", "partitioned")
 LOCAL_CHAPTERS = ("communicator", "datatype", "topology")
@@ -86,7 +86,7 @@ class Function:
         """Whether the diagnostics see it: it may make progress, use a buffer, or create or free an object."""
         if self.chapter in ("tool", "removed") or self.attributes.keys() & {"unsupported", "returns", "quiet"}:
             return False
-        if self.role or self.chapter in COMMUNICATING_CHAPTERS:
+        if self.role or "window" in self.attributes or self.chapter in COMMUNICATING_CHAPTERS:
             return True
         return any(p.kind == "request" or (p.kind in OBJECTS and p.direction != "in") for p in self.parameters)
 

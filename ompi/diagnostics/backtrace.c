@@ -90,6 +90,10 @@ static ompi_source_location_t *new_location(const char *address)
     location->is_in_system = !found.dli_fname || matches_any(location->file, system);
     location->is_in_binding = matches_any(location->file, bindings);
     location->is_in_api = matches_any(location->symbol, api);
+
+    /* A sanitizer wraps our own call of backtrace, and Clang links that wrapper into the program. */
+    static const char *const wrappers[] = {"backtrace", "_*interceptor_*backtrace", NULL};
+    location->is_in_library |= matches_any(location->symbol, wrappers);
     return location;
 }
 
@@ -243,6 +247,11 @@ static void describe(ompi_source_location_t *location)
     location->has_line = location->text != NULL;
     if (!location->has_line)
         location->text = opal_format("%s (%s+0x%" PRIxPTR ")", location->function, location->file, location->offset);
+}
+
+const void *ompi_source_location_address(const ompi_source_location_t *location)
+{
+    return location->address;
 }
 
 const char *ompi_source_location_text(ompi_source_location_t *location)

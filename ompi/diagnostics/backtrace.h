@@ -21,6 +21,9 @@ int ompi_source_locations_of_callers(ompi_source_location_t **callers, int most,
 /* Returns "FILE:LINE", or without debugging information "FUNCTION (FILE+0xADDRESS)". The text is never freed. */
 const char *ompi_source_location_text(ompi_source_location_t *location);
 
+/* Returns an address inside the instruction, or NULL for an unknown place. */
+const void *ompi_source_location_address(const ompi_source_location_t *location);
+
 /* Returns the name of the function that the location is in, or "?". It is never freed. */
 const char *ompi_source_location_function(ompi_source_location_t *location);
 

@@ -30,6 +30,44 @@ typedef enum {
     OMPI_CALL_END,         /* It finalizes MPI or a session. */
 } ompi_call_kind_t;
 
+/* What a call does to a window or its memory. The API's attribute `window` says so. */
+typedef enum {
+    OMPI_WINDOW_CREATE,
+    OMPI_WINDOW_ATTACH,
+    OMPI_WINDOW_DETACH,
+    OMPI_WINDOW_FREE,
+    OMPI_WINDOW_FREE_MEM,
+    OMPI_WINDOW_PUT,
+    OMPI_WINDOW_GET,
+    OMPI_WINDOW_ACCUMULATE,
+    OMPI_WINDOW_FENCE,
+    OMPI_WINDOW_POST,
+    OMPI_WINDOW_START,
+    OMPI_WINDOW_COMPLETE,
+    OMPI_WINDOW_WAIT,
+    OMPI_WINDOW_LOCK,
+    OMPI_WINDOW_UNLOCK,
+    OMPI_WINDOW_FLUSH,
+    OMPI_WINDOW_FLUSH_LOCAL,
+    OMPI_WINDOW_SYNC,
+} ompi_window_action_t;
+
+/* The arguments of such a call, as far as it has them. */
+typedef struct {
+    ompi_window_action_t action;
+    int rank; /* the target; it is MPI_ANY_SOURCE in a call for all members */
+    MPI_Aint disp;
+    int64_t count;
+    ompi_datatype_t *type;
+    int assertions;
+    const int *flag;
+    const void *base;
+
+    /* These belong to ompi/races. */
+    uint64_t serial;
+    struct ompi_watched_window *watched;
+} ompi_window_call_t;
+
 /* How MPI uses a buffer. They may be combined. */
 enum { OMPI_READ = 1, OMPI_WRITTEN = 2 };
 
@@ -60,6 +98,7 @@ typedef struct ompi_call {
     ompi_coll_kind_t collective;
     ompi_comm_t *comm;
     void *window;
+    ompi_window_call_t *window_call;
     ompi_op_t *op;
     int root;
     bool has_displacements; /* It is the v or w form of a collective. */

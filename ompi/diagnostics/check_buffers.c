@@ -54,6 +54,14 @@ static bool add_to_checksum(char *block, size_t length, void *context)
     return checksum->bytes_left > 0;
 }
 
+uint64_t ompi_checksum_of(ompi_data_t data)
+{
+    checksum_t checksum = {.value = 1, .bytes_left = RECEIVED_BYTES_MAX};
+    opal_buffer_t buffer = ompi_data_buffer(data);
+    opal_buffer_each_block(&buffer, add_to_checksum, &checksum);
+    return checksum.value;
+}
+
 /* Covers the buffers that the operation only sends, or else those into which it receives. */
 static uint64_t checksum_of(const ompi_operation_t *operation, bool received)
 {

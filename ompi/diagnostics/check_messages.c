@@ -9,6 +9,7 @@
 #include "ompi/diagnostics/checker.h"
 
 #include "ompi/diagnostics/internal.h"
+#include "ompi/diagnostics/race_detector.h"
 #include "ompi/diagnostics/report.h"
 #include "ompi/diagnostics/signature.h"
 #include "ompi/mca/pml/pml.h"
@@ -49,7 +50,7 @@ static label_t decode_label(uint64_t word)
 }
 
 /* The id is a hash of the text, so it is the same on all ranks. It is odd, since a label of 0 means none. */
-static unsigned announce_location(ompi_source_location_t *location)
+unsigned ompi_announce_location(ompi_source_location_t *location)
 {
     const char *text = ompi_source_location_text(location);
     unsigned id = low_bits(opal_hash_string(text), LOCATION_BITS) | 1;
@@ -77,13 +78,13 @@ static uint64_t label_send(int tag)
 {
     const ompi_call_t *call = ompi_current_call;
     if (tag == OMPI_TAG_CHECK_CALL && call && call->new_request)
-        return encode_label((label_t){.location = announce_location(call->location), .type = TYPE_ANY});
+        return encode_label((label_t){.location = ompi_announce_location(call->location), .type = TYPE_ANY});
     if (tag < 0 || !call || (call->kind != OMPI_CALL_MESSAGE && call->kind != OMPI_CALL_START))
         return 0;
 
     ompi_data_t data = call->buffer_count ? call->buffers[OMPI_SEND_BUFFER].data : ompi_bytes(NULL, 1);
     ompi_signature_t signature = ompi_signature(data.type, ompi_data_size(data));
-    label_t label = {.location = announce_location(call->location), .hash = low_bits(signature.hash, HASH_BITS)};
+    label_t label = {.location = ompi_announce_location(call->location), .hash = low_bits(signature.hash, HASH_BITS)};
     label.is_ready = call->is_ready_send;
     if (signature.is_untyped)
         label.type = TYPE_ANY;
@@ -168,8 +169,12 @@ void ompi_check_take_in_messages(const ompi_call_t *call)
 
 void ompi_checker_start(void)
 {
-    static const ompi_pml_observer_t observer = {
-        .label = label_send, .matched = on_matched, .found_waiting = on_found_waiting};
+    static ompi_pml_observer_t observer;
+    observer = (ompi_pml_observer_t){.label = label_send,
+                                     .matched = on_matched,
+                                     .found_waiting = on_found_waiting,
+                                     .read_clock = ompi_race_detector->read_clock,
+                                     .merge_clock = ompi_race_detector->merge_clock};
     ompi_pml.observe(&observer);
     ompi_pack_observer = ompi_check_packing;
 }

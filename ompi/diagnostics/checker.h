@@ -8,6 +8,9 @@
 /* check_messages.c compares the types of each send and its receive. Call this before the first message. */
 void ompi_checker_start(void);
 
+/* Returns the id for which "{place ID}" in any rank's diagnostic stands for the location. */
+unsigned ompi_announce_location(ompi_source_location_t *location);
+
 /* Between these two, messages that arrive in the buffer are compared with the receive. The caller holds the mutex. */
 void ompi_check_add_receive(ompi_operation_t *receive, const opal_buffer_t *buffer);
 void ompi_check_remove_receive(const ompi_operation_t *receive, const opal_buffer_t *buffer);
@@ -39,6 +42,8 @@ void ompi_check_buffers_at_end(ompi_operation_t *operation, bool was_awaited);
 void ompi_check_buffers_at_match(ompi_operation_t *receive);
 /* Call it at the end of each call, before the program can write to a buffer again. */
 void ompi_check_note_arrivals(void);
+/* For data in host memory. It covers only the start of a very long buffer. */
+uint64_t ompi_checksum_of(ompi_data_t data);
 
 /* check_topologies.c describes the arguments that all ranks must give alike, and returns a hash of them. */
 uint64_t ompi_describe_topology(const ompi_call_t *call, char *text, size_t capacity);

@@ -6,9 +6,11 @@
 #include "ompi/diagnostics/libdw.h"
 #include "ompi/diagnostics/memchecker.h"
 #include "ompi/diagnostics/profiler.h"
+#include "ompi/diagnostics/race_detector.h"
 #include "opal/mca/base/mca.h"
 
 ompi_diagnostics_config_t ompi_diagnostics_config;
+const ompi_race_detector_t *ompi_race_detector;
 pthread_mutex_t ompi_diagnostics_mutex = PTHREAD_MUTEX_INITIALIZER;
 _Thread_local ompi_call_t *ompi_current_call;
 _Thread_local bool ompi_thread_is_helping;
@@ -35,8 +37,10 @@ bool ompi_diagnostics_start(void)
     ompi_hang_query_start();
     if (ompi_diagnostics_config.backtrace)
         ompi_crash_handler_start();
-    if (ompi_diagnostics_config.check)
+    if (ompi_diagnostics_config.check) {
         ompi_checker_start();
+        ompi_race_detector->start();
+    }
     if (ompi_diagnostics_config.profile)
         ompi_profiler_start();
 
@@ -53,4 +57,6 @@ void ompi_diagnostics_set_helping(bool helping)
 {
     ompi_thread_is_helping = helping;
     ompi_memchecker_mute(helping);
+    if (ompi_diagnostics_config.check)
+        ompi_race_detector->set_helping(helping);
 }

@@ -13,6 +13,7 @@
 #include "ompi/diagnostics/checker.h"
 #include "ompi/diagnostics/memchecker.h"
 #include "ompi/diagnostics/profiler.h"
+#include "ompi/diagnostics/race_detector.h"
 #include "ompi/instance/instance.h"
 
 /* ompi_diagnostics_mutex guards all three. */
@@ -27,8 +28,10 @@ static void begin_operation(ompi_operation_t *operation, ompi_call_t *call, bool
     operation->is_pending = true;
     operation->was_begun = true;
     ompi_memchecker_begin(operation);
-    if (ompi_diagnostics_config.check)
+    if (ompi_diagnostics_config.check) {
         ompi_check_buffers_at_begin(operation, is_blocking);
+        ompi_race_detector->begin_operation(operation, call);
+    }
     if (ompi_diagnostics_config.profile)
         ompi_profiler_count_data(operation, call);
 }
@@ -59,8 +62,10 @@ static void end_operation(ompi_operation_t *operation, ompi_call_t *call, const 
         ompi_profiler_note_completion(operation, status);
 
     ompi_memchecker_end(operation, received);
-    if (ompi_diagnostics_config.check)
+    if (ompi_diagnostics_config.check) {
         ompi_check_buffers_at_end(operation, was_awaited);
+        ompi_race_detector->end_operation(operation, received);
+    }
 }
 
 /* The caller holds the mutex. */
@@ -181,6 +186,8 @@ void ompi_call_enter(ompi_call_t *call)
 {
     call->outer = ompi_current_call;
     ompi_current_call = call;
+    if (ompi_diagnostics_config.check)
+        ompi_race_detector->prepare(call);
     bool is_profiled = ompi_diagnostics_config.profile && ompi_profiler_enter(call);
     if (ompi_diagnostics_config.check || is_profiled)
         call->location = ompi_source_location_of_caller(NULL);
@@ -211,6 +218,7 @@ void ompi_call_enter(ompi_call_t *call)
     if (ompi_diagnostics_config.check) {
         ompi_check_note_idle_waits(call);
         ompi_check_take_in_messages(call);
+        ompi_race_detector->enter(call);
         ompi_check_collective(call);
     }
 }
@@ -341,6 +349,7 @@ int ompi_call_leave(ompi_call_t *call, int rc)
 
     if (ompi_diagnostics_config.check) {
         ompi_check_note_arrivals();
+        ompi_race_detector->leave(call, rc);
         ompi_check_thread_leave(call);
         ompi_activity_note_call(call, rc);
         ompi_crash_handler_cover_thread();

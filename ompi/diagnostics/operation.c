@@ -145,15 +145,19 @@ static void add_neighbours(ompi_operation_t *operation, const ompi_call_t *call)
             add_block(operation, OMPI_WRITTEN, &call->buffers[OMPI_RECEIVE_BUFFER], i, topo->sources[i]);
 }
 
-/* For messages, one-sided operations and files. With MPI_NO_OP, the origin buffer is ignored. */
-static void add_whole_buffers(ompi_operation_t *operation, const ompi_call_t *call)
+/* With MPI_NO_OP, the origin buffer is ignored. */
+bool ompi_call_uses_buffer(const ompi_call_t *call, int buffer)
 {
     bool reads_nothing = call->op && ompi_handle_of(call->op) == (uintptr_t)MPI_NO_OP;
-    for (int i = 0; i < call->buffer_count; i++) {
-        const ompi_buffer_argument_t *buffer = &call->buffers[i];
-        if (buffer->peer != MPI_PROC_NULL && !(reads_nothing && buffer->use == OMPI_READ))
-            add_operand(operation, buffer->use, buffer->data, buffer->peer);
-    }
+    return call->buffers[buffer].peer != MPI_PROC_NULL && !(reads_nothing && call->buffers[buffer].use == OMPI_READ);
+}
+
+/* For messages, one-sided operations and files. */
+static void add_whole_buffers(ompi_operation_t *operation, const ompi_call_t *call)
+{
+    for (int i = 0; i < call->buffer_count; i++)
+        if (ompi_call_uses_buffer(call, i))
+            add_operand(operation, call->buffers[i].use, call->buffers[i].data, call->buffers[i].peer);
 }
 
 ompi_operation_t *ompi_operation_new(const ompi_call_t *call)

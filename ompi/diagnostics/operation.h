@@ -36,6 +36,7 @@ typedef struct ompi_operation {
     ompi_call_kind_t kind;
     ompi_group_t *peers; /* It is retained, and may be NULL. */
     void *window;
+    uint64_t access_serial; /* by which ompi/races knows an access that has a request; otherwise 0 */
     ompi_operand_t *operands;
     int operand_count;
     bool is_pending, was_begun;
@@ -62,6 +63,9 @@ void ompi_operation_free(ompi_operation_t *operation);
 
 /* Whether a collective uses that buffer argument on this rank. MPI calls such an argument significant. */
 bool ompi_buffer_is_significant(const ompi_call_t *call, int buffer);
+
+/* Whether a message, a one-sided call or a file call uses that buffer argument. */
+bool ompi_call_uses_buffer(const ompi_call_t *call, int buffer);
 
 static inline bool ompi_buffer_has_counts(const ompi_buffer_argument_t *buffer)
 {

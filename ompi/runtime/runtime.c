@@ -6,6 +6,7 @@
 #include "ompi/ft/ft.h"
 #include "ompi/mca/coll/coll.h"
 #include "ompi/mca/pml/pml.h"
+#include "ompi/races/races.h"
 #include "opal/mca/accelerator/accelerator.h"
 #include "opal/mca/btl/btl.h"
 #include "orte/runtime/runtime.h"
@@ -26,6 +27,7 @@ static int start_subsystems(void)
     ompi_ft_start((ompi_ft_pml_t){ompi_pml.review, ompi_pml.announce_revocation});
     opal_wait_may_be_over = ompi_request_wait_may_be_over;
 
+    ompi_race_detector = &ompi_races;
     bool intercepted = ompi_diagnostics_start();
     ompi_calls_fill(intercepted);
     ompi_io_worker_observe((ompi_io_worker_observer_t){ompi_diagnostics_expect_helper, ompi_diagnostics_set_helping});

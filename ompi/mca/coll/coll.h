@@ -129,6 +129,9 @@ OPAL_API bool ompi_coll_spans_nodes(const ompi_comm_t *comm);
 /* The collective's name, for the log. */
 OPAL_API const char *ompi_coll_name(const ompi_coll_t *call);
 
+/* The checker sets it before the first collective, since it follows the order among ranks through their messages. */
+OPAL_API extern bool ompi_coll_uses_only_messages;
+
 /* Chooses the components. It fails unless one of them can do every collective. */
 int ompi_coll_select(void);
 

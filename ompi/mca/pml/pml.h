@@ -42,6 +42,8 @@ typedef struct {
 
 typedef void ompi_pending_visitor_t(const ompi_pending_t *pending, void *context);
 
+enum { OMPI_PML_CLOCK_BYTES = 256 };
+
 /* The checker's view of messages. Its functions run under the lock of a VCI. */
 typedef struct {
     /* Returns a word that travels with a new send request's messages, or 0 for none. */
@@ -52,6 +54,14 @@ typedef struct {
 
     /* A receive that is being posted takes a message with that label, which had arrived before. `matched` follows. */
     void (*found_waiting)(const ompi_comm_t *comm, int source, uint64_t label);
+
+    /*
+     * The observer's logical clock goes along wherever a message orders two processes: from a send to the receive or
+     * probe that finds it, and from a receive back to a synchronous send. The library's own messages carry it too.
+     * `read_clock` returns false if there is none to send. A clock has OMPI_PML_CLOCK_BYTES, and need not be aligned.
+     */
+    bool (*read_clock)(int tag, void *clock);
+    void (*merge_clock)(const void *clock);
 } ompi_pml_observer_t;
 
 typedef struct ompi_pml {

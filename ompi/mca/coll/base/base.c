@@ -16,6 +16,8 @@ static const mca_param_t params[] = {
 };
 MCA_FRAMEWORK(coll, .help = "Collective operations", .params = params, .has_components = true);
 
+bool ompi_coll_uses_only_messages;
+
 /* The operations are copies, which spares each call a load. The same index selects a communicator's `coll_state`. */
 static ompi_coll_ops_t components[OMPI_COLL_COMPONENTS_MAX];
 static const char *component_names[OMPI_COLL_COMPONENTS_MAX];

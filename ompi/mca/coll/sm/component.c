@@ -92,8 +92,8 @@ static bool plan(ompi_schedule_t *schedule, const ompi_coll_t *call, void **stat
     if (ompi_schedule_calls_so_far(schedule) <= (uint64_t)coll_sm_config.threshold && !is_persistent)
         return false;
     int size = ompi_schedule_size(schedule);
-    if (comm->ft || comm->remote_group || is_left_out || size < 2 || size > COLL_SM_RANKS_MAX ||
-        !coll_sm_may_do(call, size))
+    if (comm->ft || comm->remote_group || is_left_out || ompi_coll_uses_only_messages || size < 2 ||
+        size > COLL_SM_RANKS_MAX || !coll_sm_may_do(call, size))
         return false;
 
     if (!*state_pointer)

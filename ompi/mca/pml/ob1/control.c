@@ -1,6 +1,7 @@
 /* Sends, queues and dispatches control messages. */
 #include "ompi/mca/pml/ob1/control.h"
 
+#include "ompi/mca/pml/ob1/clock.h"
 #include "ompi/mca/pml/ob1/credit.h"
 #include "ompi/mca/pml/ob1/failure.h"
 #include "ompi/mca/pml/ob1/send.h"
@@ -14,6 +15,8 @@ typedef struct {
 
 bool ob1_try_control(ob1_peer_t *peer, ob1_control_t kind, uint32_t send, uint64_t bytes)
 {
+    if (OPAL_UNLIKELY(kind == OB1_RECEIVERS_CLOCK))
+        return ob1_try_clock(peer, kind, MPI_ANY_TAG);
     return opal_am_short(peer->endpoint, OB1_AM_CONTROL, ob1_join_halves(kind, send), bytes, NULL, 0);
 }
 
@@ -51,7 +54,7 @@ static ob1_send_t *find_send(uint32_t handle)
     return (ob1_send_t *)ompi_object_at(handle);
 }
 
-bool ob1_on_control(opal_endpoint_t *from, uint64_t first, uint64_t bytes, const void *payload OPAL_UNUSED,
+bool ob1_on_control(opal_endpoint_t *from, uint64_t first, uint64_t bytes, const void *payload,
                     size_t length OPAL_UNUSED)
 {
     /* All sends to a failed peer have ended, and their handles may be in use again. */
@@ -95,6 +98,12 @@ bool ob1_on_control(opal_endpoint_t *from, uint64_t first, uint64_t bytes, const
         break;
     case OB1_REVOKE:
         ob1_on_revocation(from->vci, bytes, (int)handle);
+        break;
+    case OB1_SENDERS_CLOCK:
+        ob1_on_senders_clock(peer, payload);
+        break;
+    case OB1_RECEIVERS_CLOCK:
+        ob1_on_receivers_clock(payload);
         break;
     }
     return false;

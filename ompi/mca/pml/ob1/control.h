@@ -28,6 +28,10 @@ typedef enum {
     OB1_FLUSHED,
 
     OB1_REVOKE, /* It has the sender's rank for a handle, and a context id for the bytes (revocation.c). */
+
+    /* These have the observer's clock for a payload (clock.h). */
+    OB1_SENDERS_CLOCK,
+    OB1_RECEIVERS_CLOCK,
 } ob1_control_t;
 
 /* The `send` of a control message that names none. */

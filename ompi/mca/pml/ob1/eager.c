@@ -14,6 +14,7 @@
  * No other envelope goes to that peer before the last fragment, so a fragment need not name its message. The cost is
  * one trip, and one more copy if the message is unexpected.
  */
+#include "ompi/mca/pml/ob1/clock.h"
 #include "ompi/mca/pml/ob1/control.h"
 #include "ompi/mca/pml/ob1/credit.h"
 #include "ompi/mca/pml/ob1/receive.h"
@@ -153,17 +154,20 @@ bool ob1_on_eager_header(opal_endpoint_t *from, uint64_t context_id, uint64_t en
     ob1_header_t header = ob1_decode_header(payload, length);
     ob1_peer_t *peer = ob1_peer(from);
     ob1_count_message(&peer->arrived, header.size);
+    header.clock = peer->clock;
 
     ob1_context_t *context = ob1_context(from->vci, context_id);
     ob1_receive_t *receive = ob1_match_receive(context, envelope);
     if (!receive) {
         ob1_message_t *message = ob1_message_keep(context, peer, envelope, &header);
+        peer->clock = NULL;
         if (header.size > 0)
             peer->eager_message = message;
         return false;
     }
 
     ob1_record_header(receive, peer, ob1_envelope_source(envelope), ob1_envelope_tag(envelope), &header);
+    ob1_drop_clock(peer);
     return finish_or_await_fragments(receive);
 }
 

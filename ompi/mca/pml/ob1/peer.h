@@ -56,6 +56,7 @@ struct ob1_peer {
     opal_map_t *cancellable;  /* Its unexpected messages by their sends. It is NULL until the peer first cancels one. */
 
     ob1_extra_credit_t extra;
+    void *clock; /* The observer's clock that has come for the peer's next envelope, or NULL. */
 
     /* finalize.c */
     bool awaits_flushed; /* Its FLUSH has no answer yet. */

@@ -5,6 +5,7 @@
 #include "ompi/mca/pml/ob1/receive.h"
 
 #include "ompi/ft/ft.h"
+#include "ompi/mca/pml/ob1/clock.h"
 #include "ompi/mca/pml/ob1/credit.h"
 #include "ompi/mca/pml/ob1/failure.h"
 #include "ompi/mca/pml/ob1/pool.h"
@@ -20,6 +21,8 @@ void ob1_record_header(ob1_receive_t *receive, ob1_peer_t *peer, int source, int
     if (OPAL_UNLIKELY(header->flags & OB1_FLAG_ERROR))
         receive->base.error = MPI_ERR_PROC_ABORTED;
     ob1_receive_take_flags(receive, header->flags);
+    if (OPAL_UNLIKELY(ob1_config.observer))
+        ob1_exchange_clocks(peer, header);
     if (OPAL_UNLIKELY(header->label) && ob1_config.observer)
         ob1_config.observer->matched(&receive->data, source, header->size, header->label);
 }
@@ -256,6 +259,8 @@ bool ob1_probe(int source, int tag, ompi_comm_t *comm, MPI_Status *status, ompi_
     if (!message)
         return false;
     ompi_status_fill(status, message->entry.source, message->entry.tag, message->header.size, false);
+    if (OPAL_UNLIKELY(message->header.clock))
+        ob1_config.observer->merge_clock(message->header.clock);
 
     if (taken) {
         ob1_message_dequeue(message);

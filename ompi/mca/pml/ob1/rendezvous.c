@@ -12,6 +12,7 @@
  * round trip more than eager, and the sender must be in an MPI call for the data to move. If no byte fits, the receiver
  * answers with FIN. If the RTS has a key, the receiver first tries RGET (rget.c).
  */
+#include "ompi/mca/pml/ob1/clock.h"
 #include "ompi/mca/pml/ob1/control.h"
 #include "ompi/mca/pml/ob1/credit.h"
 #include "ompi/mca/pml/ob1/receive.h"
@@ -108,16 +109,19 @@ bool ob1_on_rts(opal_endpoint_t *from, uint64_t context_id, uint64_t envelope, c
     ob1_header_t header = ob1_decode_header(payload, length);
     ob1_peer_t *peer = ob1_peer(from);
     ob1_count_message(&peer->arrived, header.size);
+    header.clock = peer->clock;
 
     ob1_context_t *context = ob1_context(from->vci, context_id);
     ob1_receive_t *receive = ob1_match_receive(context, envelope);
     if (!receive) {
         ob1_message_t *message = ob1_message_keep(context, peer, envelope, &header);
+        peer->clock = NULL;
         opal_copy(message->payload, ob1_wire_key(payload), header.key_size);
         return false;
     }
 
     ob1_record_header(receive, peer, ob1_envelope_source(envelope), ob1_envelope_tag(envelope), &header);
+    ob1_drop_clock(peer);
     return ob1_rendezvous_accept(receive, ob1_wire_key(payload));
 }
 

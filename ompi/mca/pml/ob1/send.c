@@ -7,6 +7,7 @@
 #include "ompi/mca/pml/ob1/send.h"
 
 #include "ompi/ft/ft.h"
+#include "ompi/mca/pml/ob1/clock.h"
 #include "ompi/mca/pml/ob1/credit.h"
 #include "ompi/mca/pml/ob1/failure.h"
 #include "ompi/mca/pml/ob1/pool.h"
@@ -62,6 +63,12 @@ static bool send_envelope(ob1_send_t *send)
 
     if (OPAL_UNLIKELY(send->is_held))
         return false;
+    if (OPAL_UNLIKELY(send->owes_clock)) {
+        if (!ob1_try_clock(peer, OB1_SENDERS_CLOCK, send->tag))
+            return false;
+        send->owes_clock = false;
+    }
+
     if (size > ob1_eager_limit(&peer->protocols, peer->endpoint))
         return ob1_rendezvous_send_rts(send, false);
 
@@ -105,6 +112,7 @@ static void start(ompi_request_t *request)
     ob1_count_message(&peer->sent, send->data.size);
     send->peer = peer;
     send->state = OB1_SEND_QUEUED;
+    send->owes_clock = ob1_config.observer != NULL;
     send->zcopy.state = OB1_ZCOPY_NONE;
     opal_list_append(&peer->backlog, &send->link);
     ob1_vci(request->vci)->unfinished++;

@@ -53,7 +53,8 @@ struct ob1_send {
     bool is_blocking; /* Its thread waits for nothing else. */
     bool is_synchronous;
     bool carries_error;
-    bool is_held; /* Its data is not there yet, so it stays queued. */
+    bool is_held;    /* Its data is not there yet, so it stays queued. */
+    bool owes_clock; /* The observer's clock has yet to go ahead of the envelope. */
 
     /* The state of one start. */
     bool awaits_fin;     /* It is a synchronous eager send, and no receive is known to have matched it. */

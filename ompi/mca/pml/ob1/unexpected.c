@@ -43,6 +43,8 @@ void ob1_message_free(ob1_message_t *message)
         ob1_clear_over_budget(message);
     if (message->extra_buffer)
         free(message->extra_buffer);
+    if (OPAL_UNLIKELY(message->header.clock))
+        free(message->header.clock);
 
     ob1_message_t **spares = spares_for(state, message->capacity);
     if (!spares || state->spare_bytes + message->capacity > ob1_config.budget) {

@@ -73,6 +73,7 @@ enum {
 typedef struct {
     uint64_t size;
     uint64_t label; /* The observer's label, or 0. */
+    void *clock;    /* The observer's clock, or NULL. It has come ahead of the header; see clock.h. */
     uint32_t send;  /* The handle of the sender's request, by which control messages name it. */
     uint8_t flags;
     uint8_t module; /* The index of the sender's module that made the key. */
