@@ -141,7 +141,9 @@ class Binding:
     def look_up_elements(self, p: Parameter, length: str) -> None:
         name, tag = p.name, HANDLES[p.kind].tag
         guard = " && ".join(CONDITIONS[condition] for condition in p.conditions) or "true"
-        self.checks.append(f"for (int64_t i_ = 0; {guard} && i_ < {length}; i_++) {{")
+        is_completion = p.kind == "request" and p.nullable
+        start = f"ompi_find_most_requests({name}, {length}, {name}_)" if is_completion else "0"
+        self.checks.append(f"for (int64_t i_ = {start}; {guard} && i_ < {length}; i_++) {{")
         loop_body = len(self.checks)
 
         if p.direction == "out":
@@ -162,11 +164,16 @@ class Binding:
 
         self.variables.append(f"{handle.object_type} *{name}_room[OMPI_HANDLES_ON_STACK], **{name}_ = {name}_room;")
         self.checks += [f"if ({length} > OMPI_HANDLES_ON_STACK)",
-                        f"    {name}_ = opal_alloc((size_t){length}, sizeof({handle.object_type} *));"]
+                        f"    {name}_ = opal_realloc(NULL, (size_t){length}, sizeof({handle.object_type} *));"]
         self.cleanups += [f"if ({name}_ != {name}_room)", f"    free({name}_);"]
         self.look_up_elements(p, length)
 
-        if p.direction != "in":
+        index = next((q.name for q in self.parameters if q.kind == "index" and q.direction == "out" and not q.is_array),
+                     None)
+        if p.direction == "inout" and index:  # A call such as MPI_Waitany frees only the element that it reports.
+            self.results += [f"if (*{index} >= 0 && *{index} < {length} && !{name}_[*{index}])",
+                             f"    {name}[*{index}] = {handle.null};"]
+        elif p.direction != "in":
             unset = f"{name}[i_]" if p.direction == "out" else handle.null
             self.results += [f"for (int64_t i_ = 0; {when(self.is_unchecked, f'{name} && ')}i_ < {length}; i_++)",
                              f"    {name}[i_] = {name}_[i_] ? ({handle.c_type})ompi_handle_of({name}_[i_]) : {unset};"]
