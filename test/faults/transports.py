@@ -9,11 +9,17 @@ def test_the_framework_checks_and_pairs_modules(opaline):
         opaline.run("mpirun -n 1 --mca btl self", program, name).expect(0)
 
 
+def test_the_timed_choice_follows_the_faster_method(opaline):
+    program = compile_with_internals(opaline, "test/programs/cma_choice.c")
+    opaline.run("mpirun -n 1", program, "the_choice_follows_a_machine_that_changes").expect(0)
+
+
 def test_cma_gets_and_puts(opaline):
     if not opaline.linux_calls:
         raise Skip("this build has no CMA")
     program = compile_with_internals(opaline, "test/programs/btl_interface.c")
-    for method, logged in [("auto", "a cooperative copy"), ("packets", "a stream"), ("read", "a read")]:
+    for method, logged in [("auto", "a stream"), ("halves", "a cooperative copy"), ("packets", "a stream"),
+                           ("read", "a read")]:
         launch = f"mpirun -n 2 --mca btl_base_verbose trace --mca pml_ob1_long_way {method}"
         result = opaline.run(launch, program, "a_get_needs_no_owner_and_its_request_ends_with_the_registration")
         if "cma does not reach" in result.err:

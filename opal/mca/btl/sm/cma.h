@@ -10,12 +10,14 @@
  *   cma.c         the module, its connections, registration and put
  *   cma_get.c     the methods of a get, and the side that gets
  *   cma_owner.c   the side that owns the data, and serves requests
+ *   cma_choice.c  finds the faster method by timing
  *
  * Both sides are on one host, so nothing here minds byte order.
  */
 #ifndef OPAL_MCA_BTL_SM_CMA_H
 #define OPAL_MCA_BTL_SM_CMA_H
 
+#include "opal/mca/btl/sm/cma_choice.h"
 #include "opal/mca/btl/sm/sm.h"
 #include "opal/shmem/cma.h"
 
@@ -42,6 +44,7 @@ typedef struct {
     opal_link_t *first_unsent; /* The first of them whose request has found no room yet, or the list's head. */
     uint64_t next_serial;
     uint64_t quiet_since; /* When we began to wait in vain for data, or 0 if some has just come. */
+    cma_choice_t choices[CMA_CHOICES];
 
     opal_link_t streams; /* The peer's requests that we have yet to serve, in their order. */
 } cma_connection_t;

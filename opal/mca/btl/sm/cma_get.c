@@ -53,6 +53,10 @@ typedef struct {
     uint64_t token;   /* For the owner's half, as long as the owner may still be writing that. Otherwise 0. */
     bool is_readable; /* No read has failed so far. */
     bool nontemporal;
+
+    /* These serve a get that is part of a trial. Its time counts from when the gets before it have ended. */
+    bool is_timed, is_cooperative;
+    uint64_t first_since;
 } get_t;
 
 static size_t length_of(range_t range)
@@ -67,10 +71,11 @@ static get_t *get_at(opal_link_t *link)
 
 /*
  * A short or noncontiguous get is streamed, whatever the user has chosen. On an oversubscribed node the owner is
- * probably not running, so asking for its help pays only for a long get.
+ * probably not running, so asking for its help pays only for a long get, and times would show only the scheduler.
  */
-static int choose_method(const opal_buffer_t *local)
+static int choose_method(cma_connection_t *connection, const opal_buffer_t *local, bool *is_timed)
 {
+    *is_timed = false;
     bool is_auto = opal_cma_config.method == OPAL_CMA_AUTO;
     if (local->size < SYSTEM_CALL_WORTH)
         return OPAL_CMA_STREAM;
@@ -78,7 +83,13 @@ static int choose_method(const opal_buffer_t *local)
         return OPAL_CMA_READ;
     if (!opal_buffer_is_plain(local))
         return OPAL_CMA_STREAM;
-    return is_auto ? OPAL_CMA_COOPERATIVE : opal_cma_config.method;
+    if (!is_auto)
+        return opal_cma_config.method;
+    if (opal_wait_config.oversubscribed)
+        return OPAL_CMA_COOPERATIVE;
+
+    bool cooperates = cma_choose(&connection->choices[cma_choice_index(local->size)], is_timed);
+    return cooperates ? OPAL_CMA_COOPERATIVE : OPAL_CMA_STREAM;
 }
 
 /* A noncontiguous buffer is filled through a bounce buffer. After one failure, a get never tries again. */
@@ -184,6 +195,23 @@ bool cma_send_requests(cma_connection_t *connection)
     return sent;
 }
 
+static void start_clock_of_first(const cma_connection_t *connection)
+{
+    if (opal_list_empty(&connection->gets))
+        return;
+    get_t *first = get_at(connection->gets.next);
+    if (first->is_timed && !first->first_since)
+        first->first_since = opal_now();
+}
+
+/* A get that has ended before its turn had a late owner, and says nothing of its method. */
+static void report_time(cma_connection_t *connection, const get_t *get)
+{
+    size_t size = get->transfer->local.size;
+    uint64_t nanoseconds = get->first_since ? opal_now() - get->first_since : INT64_MAX;
+    cma_report_time(&connection->choices[cma_choice_index(size)], get->is_cooperative, size, nanoseconds);
+}
+
 /* Asks the owner for the range that it owes. If there is no room for the request now, a poll sends it later. */
 static void ask_owner(cma_connection_t *connection, get_t *get)
 {
@@ -196,6 +224,7 @@ static void ask_owner(cma_connection_t *connection, get_t *get)
     opal_list_append(&connection->gets, &get->link);
     if (connection->first_unsent == &connection->gets)
         connection->first_unsent = &get->link;
+    start_clock_of_first(connection);
     cma_send_requests(connection);
     opal_progress_register(connection->endpoint->vci, &connection->callback);
 }
@@ -222,7 +251,10 @@ static void finish_if_paid(cma_connection_t *connection, get_t *get)
         return;
     unlist(connection, get);
     read_own_half(connection, get);
+    start_clock_of_first(connection);
     if (!length_of(get->own)) {
+        if (get->is_timed)
+            report_time(connection, get);
         complete(get, true);
         return;
     }
@@ -243,7 +275,8 @@ opal_btl_status_t cma_get(void *state, opal_transfer_t *transfer)
                                                [OPAL_CMA_COOPERATIVE] = "a cooperative copy",
                                                [OPAL_CMA_READ] = "a read",
                                                [OPAL_CMA_STREAM_NONTEMPORAL] = "a stream with non-temporal stores"};
-    int method = choose_method(&transfer->local);
+    bool is_timed;
+    int method = choose_method(connection, &transfer->local, &is_timed);
     opal_log(btl, OPAL_LOG_TRACE, "cma gets %zu bytes from rank %u by %s", transfer->local.size,
              opal_name_rank(connection->endpoint->proc->name), method_names[method]);
 
@@ -254,7 +287,9 @@ opal_btl_status_t cma_get(void *state, opal_transfer_t *transfer)
                  .registration = key.registration,
                  .owed = {0, transfer->local.size},
                  .is_readable = true,
-                 .nontemporal = method == OPAL_CMA_STREAM_NONTEMPORAL};
+                 .nontemporal = method == OPAL_CMA_STREAM_NONTEMPORAL,
+                 .is_timed = is_timed,
+                 .is_cooperative = method == OPAL_CMA_COOPERATIVE};
     if (method == OPAL_CMA_READ)
         read_all(connection, &get);
     else if (method == OPAL_CMA_COOPERATIVE)
