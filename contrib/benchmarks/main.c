@@ -1,103 +1,65 @@
 /*
- * The program behind contrib/bench. sweep PROBE (CASE[,fresh] SIZE...)... prints `sample CASE BYTES MICROSECONDS
- * DISTANCE`. PROBE is a file of zeros. With `fresh`, each step takes the next part of a pool that outgrows the caches.
+ * benchmark PROBE SCRATCH (CASE[,MANNER...] SIZE... | patterns)... prints `sample CASE BYTES MICROSECONDS DISTANCE`.
+ * PROBE is a file of zeros, and SCRATCH the name for a file of its own. A single call may have these manners:
+ *
+ *   fresh         Each step takes the next part of a pool that outgrows the caches.
+ *   rewritten     Each step first writes its data anew, as a solver does.
+ *   nonblocking   A collective is started and then waited for.
+ *   overlapped    Between the start and the wait, the rank sleeps for twice as long as the call takes. Only the time in
+ *                 MPI counts. The sleep stands for computing on a machine that has a core to spare.
  */
+#include "benchmark.h"
+
 #include <fcntl.h>
-#include <mpi.h>
 #include <stdatomic.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/mman.h>
+#include <unistd.h>
 
-#define WORLD MPI_COMM_WORLD
-enum { POOL = 128 << 20, WINDOW = 16, SAMPLES = 3, BATCH_US = 2000, PAGE = 4096 };
+enum { SAMPLES = 3, BATCH_US = 2000, PAGE = 4096, LINE = 64 };
 
-static int rank, size, bytes;
-static char *out, *in;
+int rank, size, bytes;
+void *out, *in;
+bool nonblocking;
+const char *scratch_file;
 
-/* Each does one step and returns how many operations that was. A size is that of one rank's block. */
-static int pingpong(long step)
-{
-    (void)step;
-    for (int turn = 0; rank < 2 && turn < 2; turn++) {
-        if (turn == rank)
-            MPI_Send(out, bytes, MPI_BYTE, !rank, 0, WORLD);
-        else
-            MPI_Recv(in, bytes, MPI_BYTE, !rank, 0, WORLD, MPI_STATUS_IGNORE);
-    }
-    return 2;
-}
-
-static int stream(long step)
-{
-    (void)step;
-    MPI_Request requests[2 * WINDOW];
-    for (int i = 0; i < WINDOW; i++) {
-        MPI_Irecv(in + (size_t)i * bytes, bytes, MPI_BYTE, (rank + size - 1) % size, 0, WORLD, &requests[i]);
-        MPI_Isend(out + (size_t)i * bytes, bytes, MPI_BYTE, (rank + 1) % size, 0, WORLD, &requests[WINDOW + i]);
-    }
-    MPI_Waitall(2 * WINDOW, requests, MPI_STATUSES_IGNORE);
-    return WINDOW;
-}
-
-static int bcast(long step)
-{
-    int root = (int)(step % size);
-    MPI_Bcast(rank == root ? out : in, bytes, MPI_BYTE, root, WORLD);
-    return 1;
-}
-
-static int reduce(long step)
-{
-    MPI_Reduce(out, in, bytes / 4, MPI_INT, MPI_MAX, (int)(step % size), WORLD);
-    return 1;
-}
-
-static int allreduce(long step)
-{
-    (void)step;
-    MPI_Allreduce(out, in, bytes / 4, MPI_INT, MPI_MAX, WORLD);
-    return 1;
-}
-
-static int gather(long step)
-{
-    MPI_Gather(out, bytes, MPI_BYTE, in, bytes, MPI_BYTE, (int)(step % size), WORLD);
-    return 1;
-}
-
-static int scatter(long step)
-{
-    MPI_Scatter(out, bytes, MPI_BYTE, in, bytes, MPI_BYTE, (int)(step % size), WORLD);
-    return 1;
-}
-
-static int allgather(long step)
-{
-    (void)step;
-    MPI_Allgather(out, bytes, MPI_BYTE, in, bytes, MPI_BYTE, WORLD);
-    return 1;
-}
-
-static int alltoall(long step)
-{
-    (void)step;
-    MPI_Alltoall(out, bytes, MPI_BYTE, in, bytes, MPI_BYTE, WORLD);
-    return 1;
-}
+static char *pool; /* Its first half is for sending, and its second for receiving. */
+static atomic_long *shared_probe;
+static double pause_us, paused_us;
 
 typedef struct {
-    const char *name;
-    int (*step)(long step);
-    int blocks; /* in a buffer; 0 means one for each rank */
-} case_t;
+    const case_t *of_case;
+    size_t span; /* Of one buffer. */
+    long parts;  /* How many such buffers the steps go through. */
+    bool rewrites;
+    long steps;
+    int operations; /* In each step. */
+} run_t;
 
-static const case_t cases[] = {
-    {"pingpong", pingpong, 1}, {"stream", stream, WINDOW},  {"bcast", bcast, 1},
-    {"reduce", reduce, 1},     {"allreduce", allreduce, 1}, {"gather", gather, 0},
-    {"scatter", scatter, 0},   {"allgather", allgather, 0}, {"alltoall", alltoall, 0},
-};
+void expect(bool holds, const char *what)
+{
+    if (!holds) {
+        fprintf(stderr, "rank %d: %s is wrong, with %d bytes\n", rank, what, bytes);
+        MPI_Abort(WORLD, 3);
+    }
+}
+
+static double now_us(void)
+{
+    return MPI_Wtime() * 1e6;
+}
+
+void complete(int count, MPI_Request *requests)
+{
+    if (pause_us > 0) {
+        double start = now_us();
+        usleep((useconds_t)pause_us);
+        paused_us += now_us() - start;
+    }
+    MPI_Waitall(count, requests, MPI_STATUSES_IGNORE);
+}
 
 /* Microseconds that a cache line takes between two ranks. It changes as a virtual machine's cores move. */
 static double distance(atomic_long *probe)
@@ -108,7 +70,8 @@ static double distance(atomic_long *probe)
     for (int burst = 0; size == 2 && burst < BURSTS; burst++) {
         double start = MPI_Wtime();
         for (int i = 0; i < TRIPS; i++) {
-            if (++turn && rank == 0)
+            turn++;
+            if (rank == 0)
                 atomic_store_explicit(probe, turn, memory_order_release);
             while (atomic_load(rank ? probe : probe + APART) < turn)
                 continue;
@@ -121,42 +84,111 @@ static double distance(atomic_long *probe)
     return best;
 }
 
-/* The slowest rank's microseconds for the steps. */
-static double batch(const case_t *c, char *pool, size_t span, long parts, long steps, int *operations)
+static void rewrite(size_t length)
 {
-    static long part;
+    for (size_t i = 0; i < length; i += LINE)
+        ((volatile char *)out)[i] = 1;
+}
+
+/* The slowest rank's microseconds for the run's steps. */
+static double batch(run_t *run)
+{
+    static long part, step;
     MPI_Barrier(WORLD);
-    double time = MPI_Wtime();
-    for (long step = 0; step < steps; step++) {
-        part = part + 1 < parts ? part + 1 : 0;
-        out = pool + (size_t)part * span;
-        in = out + POOL;
-        *operations = c->step(step);
+    paused_us = 0;
+    double start = now_us();
+    for (long i = 0; i < run->steps; i++) {
+        part = part + 1 < run->parts ? part + 1 : 0;
+        out = pool + (size_t)part * run->span;
+        in = (char *)out + POOL_BYTES;
+        if (run->rewrites)
+            rewrite(run->span);
+        run->operations = run->of_case->step(step);
+        step++;
     }
-    time = (MPI_Wtime() - time) * 1e6;
-    if (bytes >= 4 && rank == 0 && steps > size && parts == 1 && in[0] != 1) {
-        fprintf(stderr, "%s of %d bytes gave a wrong result\n", c->name, bytes);
-        MPI_Abort(WORLD, 3);
-    }
+
+    double time = now_us() - start - paused_us;
     MPI_Allreduce(MPI_IN_PLACE, &time, 1, MPI_DOUBLE, MPI_MAX, WORLD);
     return time;
 }
 
-static void measure(const case_t *c, const char *label, char *pool, atomic_long *probe)
+/* A sample during which the cores have moved is dropped. */
+static void take_sample(run_t *run, const char *label)
 {
-    size_t span = ((size_t)bytes * (size_t)(c->blocks ? c->blocks : size) + PAGE - 1) / PAGE * PAGE;
-    if (span > POOL)
+    double before = distance(shared_probe);
+    double time = batch(run) / (double)run->steps / run->operations;
+    double after = distance(shared_probe);
+    if (rank == 0 && before <= 1.5 * after && after <= 1.5 * before)
+        printf("sample %s %d %.4f %.4f\n", label, bytes, time, (before + after) / 2);
+    fflush(stdout);
+}
+
+static void measure(const case_t *of_case, const char *label)
+{
+    size_t blocks = (size_t)(of_case->blocks ? of_case->blocks : size);
+    run_t run = {.of_case = of_case,
+                 .span = ((size_t)bytes * blocks + PAGE - 1) / PAGE * PAGE,
+                 .parts = 1,
+                 .rewrites = strstr(label, ",rewritten"),
+                 .steps = size};
+    if (run.span > POOL_BYTES)
         return;
-    long parts = strstr(label, ",fresh") && span ? (long)(POOL / span) : 1, steps = size;
-    int operations = 1;
-    pool[POOL] = 0;
-    while (batch(c, pool, span, parts, steps, &operations) < BATCH_US)
-        steps *= 2;
-    for (int i = 0; i < SAMPLES; i++) {
-        double before = distance(probe), time = batch(c, pool, span, parts, steps, &operations);
-        double after = distance(probe);
-        if (rank == 0 && before <= 1.5 * after && after <= 1.5 * before)
-            printf("sample %s %d %.4f %.4f\n", label, bytes, time / (double)steps / operations, (before + after) / 2);
+    if (strstr(label, ",fresh") && run.span > 0)
+        run.parts = (long)(POOL_BYTES / run.span);
+    bool overlaps = strstr(label, ",overlapped");
+    nonblocking = overlaps || strstr(label, ",nonblocking");
+
+    /* A pattern may have left any bytes, and would take them for numbers. */
+    out = pool;
+    in = pool + POOL_BYTES;
+    memset(out, of_case->bytes ? 0 : 1, run.span);
+    memset(in, 0, run.span);
+    if (of_case->set_up)
+        of_case->set_up();
+
+    pause_us = 0;
+    batch(&run); /* The first steps make connections and touch pages. */
+    double time = batch(&run);
+    while (time < BATCH_US) {
+        run.steps *= 2;
+        time = batch(&run);
+    }
+    if (overlaps)
+        pause_us = 2 * time / (double)run.steps;
+    for (int i = 0; i < SAMPLES; i++)
+        take_sample(&run, label);
+
+    if (of_case->tear_down)
+        of_case->tear_down();
+    if (!of_case->bytes && bytes >= (int)sizeof(int) && rank == 0 && run.parts == 1)
+        expect(pool[POOL_BYTES] == 1, label);
+}
+
+static const case_t *find_call(const char *label)
+{
+    size_t length = strcspn(label, ",");
+    for (const case_t *call = calls; call->name; call++)
+        if (strlen(call->name) == length && strncmp(label, call->name, length) == 0)
+            return call;
+    return NULL;
+}
+
+static void follow_arguments(char **arguments)
+{
+    const char *label = "";
+    for (; *arguments; arguments++) {
+        char *end;
+        bytes = (int)strtol(*arguments, &end, 10);
+        if (strcmp(*arguments, "patterns") == 0) {
+            for (const case_t *pattern = patterns; pattern->name; pattern++) {
+                bytes = pattern->bytes;
+                measure(pattern, pattern->name);
+            }
+        } else if (*end) {
+            label = *arguments;
+        } else if (find_call(label)) {
+            measure(find_call(label), label);
+        }
     }
 }
 
@@ -165,29 +197,18 @@ int main(int argc, char **argv)
     MPI_Init(&argc, &argv);
     MPI_Comm_rank(WORLD, &rank);
     MPI_Comm_size(WORLD, &size);
-    int file = argc > 2 ? open(argv[1], O_RDWR) : -1;
-    atomic_long *probe = mmap(NULL, PAGE, PROT_READ | PROT_WRITE, MAP_SHARED, file, 0);
-    char *pool = aligned_alloc(PAGE, 2 * (size_t)POOL);
-    if (probe == MAP_FAILED || !pool || size < 2) {
-        fprintf(stderr,
-                "sweep needs two ranks or more, 256 MiB for each, and the arguments that contrib/bench gives\n");
-        free(pool);
+    int file = argc > 3 ? open(argv[1], O_RDWR) : -1;
+    shared_probe = mmap(NULL, PAGE, PROT_READ | PROT_WRITE, MAP_SHARED, file, 0);
+    pool = aligned_alloc(PAGE, 2 * (size_t)POOL_BYTES);
+    if (shared_probe == MAP_FAILED || !pool || size < 2 || size > RANKS_MAX) {
+        fprintf(stderr, "this needs 2 to %d ranks, 256 MiB for each, and the arguments that contrib/bench gives\n",
+                RANKS_MAX);
         return MPI_Abort(WORLD, 2);
     }
-    memset(pool, 1, 2 * (size_t)POOL);
-    const case_t *chosen = NULL;
-    const char *label = NULL;
-    for (int i = 2; i < argc; i++) {
-        char *end;
-        bytes = (int)strtol(argv[i], &end, 10);
-        if (!*end && chosen)
-            measure(chosen, label, pool, probe);
-        for (size_t k = 0; *end && k < sizeof cases / sizeof *cases; k++)
-            if (strcspn(argv[i], ",") == strlen(cases[k].name) &&
-                !strncmp(argv[i], cases[k].name, strlen(cases[k].name)))
-                chosen = &cases[k], label = argv[i];
-        fflush(stdout);
-    }
+
+    scratch_file = argv[2];
+    memset(pool, 1, 2 * (size_t)POOL_BYTES);
+    follow_arguments(argv + 3);
     free(pool);
     return MPI_Finalize();
 }
