@@ -522,6 +522,51 @@ TEST(kernels_agree_with_plain_loops, .ranks = "1", .btls = "self",
     TRY(short, MPI_SHORT, MPI_LAND, a &&b)
 }
 
+static void compose_spread_words(void *left, void *right, count_t *length, MPI_Datatype *type)
+{
+    MPI_Aint lower, extent;
+    MPI_Type_get_extent(*type, &lower, &extent);
+    for (int i = 0; i < *length; i++) {
+        uint32_t *word = (uint32_t *)((char *)right + i * extent);
+        *word = compose(*(uint32_t *)((char *)left + i * extent), *word);
+    }
+}
+
+/* Odd ranks spread their items so widely that they plan the call which even ranks run at once. */
+TEST(short_allreduces_keep_order_and_gaps, .ranks = "2 3 6", .spinning_ranks = "4 8", .btls = "sm",
+     .settings = "coll_sm_threshold=0; coll_sm_threshold=0 coll_sm_max_communicators=0")
+{
+    enum { GAP = 42, WIDE = 300, ITEMS_MAX = 14 };
+    int stride = rank % 2 ? WIDE : 2;
+    MPI_Datatype spread;
+    MPI_Type_create_resized(WORD, 0, stride * (MPI_Aint)sizeof(uint32_t), &spread);
+    MPI_Type_commit(&spread);
+    MPI_Op_create(compose_spread_words, false, &composition);
+    uint32_t *words = scratch((size_t)WIDE * ITEMS_MAX, sizeof *words);
+
+    for (round_number = 0; round_number < 40; round_number++) {
+        count = random_between(1, ITEMS_MAX);
+        for (int i = 0; i < count * stride; i++)
+            words[i] = i % stride ? GAP : value(rank, i / stride);
+        MPI_Allreduce(MPI_IN_PLACE, words, count, spread, composition, WORLD);
+        for (int i = 0; i < count * stride; i++) {
+            uint32_t wanted = i % stride ? GAP : value(0, i / stride);
+            for (int from = 1; from < size && i % stride == 0; from++)
+                wanted = compose(wanted, value(from, i / stride));
+            CHECK_EQUAL(words[i], wanted);
+        }
+
+        struct {
+            double value;
+            int rank, gap;
+        } own = {rank >= round_number % size, rank, 0}, best = {0, 0, GAP};
+        MPI_Allreduce(&own, &best, 1, MPI_DOUBLE_INT, MPI_MAXLOC, WORLD);
+        CHECK(best.value == 1 && best.rank == round_number % size && best.gap == GAP);
+    }
+    MPI_Op_free(&composition);
+    MPI_Type_free(&spread);
+}
+
 /* The standard forbids this, but other MPIs allow it, and mpi4py's substitute for MPIX_Comm_iagree does it. */
 TEST(nonblocking_calls_need_no_order_with_blocking_ones, .ranks = "3", .settings = "; coll_sm_flat_ranks=1",
      .spinning_ranks = "4")

@@ -172,4 +172,13 @@ static inline int ompi_tree_leaf(ompi_tree_t tree, int rank)
     return rank < 2 * tree.pairs ? rank / 2 : rank - tree.pairs;
 }
 
+/* base/local_reduction.c follows that tree within one process, which has a block from each rank. */
+
+/* A scratch buffer with one block like `block` for each rank of the schedule's sub-group. */
+OPAL_API ompi_blocks_t ompi_schedule_block_for_each_rank(ompi_schedule_t *schedule, ompi_data_t block);
+
+/* Both combine such blocks into `result`, and overwrite them in doing so. The second does it now, as ompi_op_apply. */
+OPAL_API void ompi_schedule_reduce_blocks(ompi_schedule_t *schedule, const ompi_blocks_t *blocks, ompi_data_t result);
+OPAL_API void ompi_reduce_blocks(const ompi_op_t *op, const ompi_blocks_t *blocks, int size, ompi_data_t result);
+
 #endif

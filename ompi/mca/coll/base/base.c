@@ -115,7 +115,7 @@ void ompi_coll_plan(ompi_schedule_t *schedule, const ompi_coll_t *call)
 static bool moves_nothing(const ompi_coll_t *call)
 {
     /* A barrier must still synchronize. In the other cases, a rank cannot tell from its own arguments. */
-    if (call->kind == OMPI_BARRIER || call->kind == OMPI_REDUCE_SCATTER || call->varied || call->comm->remote_group)
+    if (call->kind == OMPI_BARRIER || call->varied || call->comm->remote_group)
         return false;
 
     ompi_data_t own_block = call->kind == OMPI_GATHER ? call->send.data : call->receive.data;

@@ -93,15 +93,25 @@ static bool plan(ompi_schedule_t *schedule, const ompi_coll_t *call, void **stat
         return false;
     int size = ompi_schedule_size(schedule);
     if (comm->ft || comm->remote_group || is_left_out || ompi_coll_uses_only_messages || size < 2 ||
-        size > COLL_SM_RANKS_MAX || !coll_sm_may_do(call, size))
+        size > COLL_SM_RANKS_MAX)
+        return false;
+    bool is_whole = size == comm->size && !schedule->team.ranks;
+    bool is_operation = coll_sm_may_do(call, size);
+    if (!is_operation && !(is_whole && schedule->blocking && coll_sm_suits_any_operation(call, size)))
         return false;
 
     if (!*state_pointer)
         *state_pointer = new_state(comm);
     comm_state_t *state = *state_pointer;
-    bool is_whole = size == comm->size && !schedule->team.ranks;
     if (!(is_whole ? state->serves_whole : schedule->team.is_node))
         return false;
+    if (!is_operation) {
+        /* The blocking call that attaches the group has told every member the outcome. */
+        bool has_group = state->group.status != COLL_SM_DECLINED;
+        if (has_group)
+            coll_sm_plan_any_operation(schedule, call);
+        return has_group;
+    }
 
     coll_sm_t *sm = schedule->blocking ? &state->group : &state->nonblocking_group;
     if (is_persistent)
@@ -138,7 +148,9 @@ static OPAL_NOINLINE bool run_operation(coll_sm_t *sm, const ompi_coll_t *call, 
 /* This is out of line so that `run` needs no stack frame. */
 static OPAL_NOINLINE bool flat_allreduce(coll_sm_t *sm, const ompi_coll_t *call, int *rc)
 {
-    return coll_sm_allreduce_at_once(sm, call, rc) || run_operation(sm, call, rc);
+    if (coll_sm_allreduce_at_once(sm, call, rc) || run_operation(sm, call, rc))
+        return true;
+    return coll_sm_suits_any_operation(call, sm->size) && coll_sm_run_any_operation(sm, call, rc);
 }
 
 /* A call that this declines goes to `plan`, which queues it or attaches the group. */
@@ -159,8 +171,12 @@ static bool run(const ompi_coll_t *call, void **state, int *rc)
 
 static const char *algorithm(const ompi_coll_t *call, const void *state)
 {
+    const coll_sm_t *sm = &((const comm_state_t *)state)->group;
+    if (!coll_sm_may_do(call, sm->size))
+        return "an allgather and a local reduction";
+
     coll_sm_operation_t operation;
-    coll_sm_prepare(&((const comm_state_t *)state)->group, call, &operation);
+    coll_sm_prepare(sm, call, &operation);
     return operation.algorithm;
 }
 

@@ -39,7 +39,7 @@ struct coll_sm_device {
 
 static bool is_exchange(const ompi_coll_t *call)
 {
-    return call->kind == OMPI_ALLGATHER || call->kind == OMPI_ALLTOALL;
+    return call->kind == OMPI_ALLGATHER || call->kind == OMPI_ALLTOALL || call->kind == OMPI_REDUCE_SCATTER;
 }
 
 static size_t fragment_of(const coll_sm_t *sm, const coll_sm_operation_t *operation)

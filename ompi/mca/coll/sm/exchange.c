@@ -1,15 +1,16 @@
 /*
- * Allgather and all-to-all by direct exchange.
+ * Allgather, all-to-all and reduce-scatter by direct exchange.
  *
  * In each round, a rank packs one fragment of each of its outgoing blocks into shared memory. After the flags, it
  * unpacks the fragments that the others have written for it. An allgather has one outgoing block, and an all-to-all
- * has one for each other rank.
+ * has one for each other rank. A reduce-scatter is an all-to-all whose incoming fragments are combined where they lie.
  *
  * A fragment with many readers goes into the writer's fragment buffer. A fragment with one reader goes into a scratch
  * buffer: each pair of ranks has a slot in the scratch buffer of both, and they trade slots after each round. So each
  * writes to the lines that it has just read, which is fastest.
  *
- * Restrictions: all blocks have one size, so the v and w forms are left to messages. So are long blocks.
+ * Restrictions: all blocks have one size, so the v and w forms are left to messages. So are long blocks,
+ * and a reduce-scatter in a group with a tree.
  * Cost: one round for each 64 KiB that a rank writes, and two copies of each byte.
  */
 #include "ompi/mca/coll/sm/operation.h"
@@ -91,7 +92,7 @@ static void offer_fragments(coll_sm_t *sm, exchange_t *exchange, const coll_sm_o
             opal_demote(outgoing_fragment(sm, exchange, i), length);
 }
 
-static void take_fragments(coll_sm_t *sm, const exchange_t *exchange, const opal_buffer_t *to, size_t block)
+static void take_fragments(const coll_sm_t *sm, const exchange_t *exchange, const opal_buffer_t *to, size_t block)
 {
     size_t others = (size_t)sm->size - 1;
     for (size_t i = 0; i < others; i++) {
@@ -99,9 +100,20 @@ static void take_fragments(coll_sm_t *sm, const exchange_t *exchange, const opal
         opal_unpack(to, (size_t)peer * block + exchange->offset, incoming_fragment(sm, exchange, peer, i),
                     exchange->length);
     }
+}
 
-    if (exchange->uses_scratch)
-        sm->exchanges++;
+/* With MPI_IN_PLACE, the result overwrites a part of the first block that this rank has offered already. */
+static void combine_fragments(const coll_sm_t *sm, const exchange_t *exchange, const coll_sm_operation_t *operation,
+                              size_t block)
+{
+    size_t others = (size_t)sm->size - 1;
+    for (size_t i = 0; i < others; i++) {
+        int peer = rank_after(sm, others - i);
+        sm->inputs[peer] = incoming_fragment(sm, exchange, peer, i);
+    }
+    sm->inputs[sm->rank] = opal_buffer_at(&operation->input, (size_t)sm->rank * block + exchange->offset);
+    coll_sm_combine_inputs(sm, operation->reducer, opal_buffer_at(&operation->output, exchange->offset),
+                           exchange->length);
 }
 
 static size_t longest_block(const coll_sm_t *sm, bool is_alltoall)
@@ -124,7 +136,7 @@ static OPAL_ALWAYS_INLINE exchange_t describe_round(const coll_sm_t *sm, const c
                                                     size_t block, size_t index)
 {
     /* In the scratch buffers, even the shortest fragment would take a whole line. */
-    bool is_alltoall = operation->call->kind == OMPI_ALLTOALL;
+    bool is_alltoall = operation->call->kind != OMPI_ALLGATHER;
     bool has_one_reader = is_alltoall || sm->size == 2;
     exchange_t exchange = {.is_alltoall = is_alltoall,
                            .uses_scratch = has_one_reader && block > COLL_SM_INLINE_MAX,
@@ -159,7 +171,12 @@ static bool exchange_step(coll_sm_t *sm, coll_sm_operation_t *operation, size_t 
     size_t block = ompi_data_size(call->receive.data);
     if (index > 0) {
         exchange_t finished = describe_round(sm, operation, block, index - 1);
-        take_fragments(sm, &finished, &operation->output, block);
+        if (call->kind == OMPI_REDUCE_SCATTER)
+            combine_fragments(sm, &finished, operation, block);
+        else
+            take_fragments(sm, &finished, &operation->output, block);
+        if (finished.uses_scratch)
+            sm->exchanges++;
     }
 
     exchange_t exchange = describe_round(sm, operation, block, index);
@@ -174,18 +191,21 @@ static bool exchange_step(coll_sm_t *sm, coll_sm_operation_t *operation, size_t 
     offer_fragments(sm, &exchange, operation);
 
     /* This rank copies its own block while the first flags travel. */
-    if (index == 0 && !call->in_place)
+    if (index == 0 && !call->in_place && call->kind != OMPI_REDUCE_SCATTER)
         copy_own_block(sm, operation, block);
     return true;
 }
 
 bool coll_sm_prepare_exchange(const coll_sm_t *sm, const ompi_coll_t *call, coll_sm_operation_t *operation)
 {
-    bool is_alltoall = call->kind == OMPI_ALLTOALL;
+    bool is_alltoall = call->kind != OMPI_ALLGATHER;
+    bool combines = call->kind == OMPI_REDUCE_SCATTER;
     size_t outgoing = is_alltoall ? (size_t)sm->size - 1 : 1;
     size_t block = ompi_data_size(call->receive.data);
     size_t fragment = COLL_SM_SLOT_MAX / outgoing / OPAL_CACHE_LINE * OPAL_CACHE_LINE;
     if (block > longest_block(sm, is_alltoall) || (block > fragment && fragment < FRAGMENT_MIN))
+        return false;
+    if (combines && sm->tree)
         return false;
 
     operation->step = exchange_step;
@@ -193,6 +213,8 @@ bool coll_sm_prepare_exchange(const coll_sm_t *sm, const ompi_coll_t *call, coll
     operation->total = block * outgoing;
     operation->fragment = fragment;
     opal_buffer_assign(&operation->input, buffer_of_blocks(call->send.data, is_alltoall ? sm->size : 1));
-    opal_buffer_assign(&operation->output, buffer_of_blocks(call->receive.data, sm->size));
+    opal_buffer_assign(&operation->output, buffer_of_blocks(call->receive.data, combines ? 1 : sm->size));
+    if (combines)
+        operation->reducer = coll_sm_reducer_of(call);
     return true;
 }

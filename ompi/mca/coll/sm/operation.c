@@ -4,11 +4,13 @@
 /* Below this size, a collective with a root is left to messages, whose senders need not wait for anyone. */
 enum { ROOTED_MIN = 16 << 10 };
 
-/* Between two ranks, one message does such a call. */
+/* Between two ranks one message does a broadcast, but a long reduce gains from sharing the work. */
 static bool suits_rooted_call(const ompi_coll_t *call, ompi_data_t data, int size)
 {
     size_t bytes = ompi_data_size(data);
-    return size > 2 && (bytes >= ROOTED_MIN || (bytes > 0 && call->may_synchronize));
+    if (size == 2)
+        return call->kind == OMPI_REDUCE && bytes >= ROOTED_MIN;
+    return bytes >= ROOTED_MIN || (bytes > 0 && call->may_synchronize);
 }
 
 /* A kernel needs pointers, and a user's operation must not run in a poll. */
@@ -29,6 +31,8 @@ bool coll_sm_may_do(const ompi_coll_t *call, int size)
         return suits_rooted_call(call, call->send.data, size) && has_kernel(call);
     case OMPI_ALLREDUCE:
         return ompi_data_size(call->send.data) > 0 && has_kernel(call);
+    case OMPI_REDUCE_SCATTER:
+        return !call->varied && ompi_data_size(call->receive.data) > 0 && has_kernel(call);
     case OMPI_ALLGATHER:
     case OMPI_ALLTOALL:
         return !call->varied && ompi_data_size(call->receive.data) > 0;

@@ -36,6 +36,22 @@ static inline bool coll_sm_wants_result(const coll_sm_t *sm, const coll_sm_opera
     return operation->root == COLL_SM_ALL_RANKS || operation->root == sm->rank;
 }
 
+static OPAL_ALWAYS_INLINE coll_sm_reducer_t coll_sm_reducer_of(const ompi_coll_t *call)
+{
+    const ompi_datatype_t *type = call->send.data.type;
+    return (coll_sm_reducer_t){ompi_op_kernel(call->op, type), (size_t)type->map.size};
+}
+
+/* Combines the `inputs` of a flat group. Two ranks have no partial results to keep. */
+static OPAL_ALWAYS_INLINE void coll_sm_combine_inputs(const coll_sm_t *sm, coll_sm_reducer_t reducer, char *out,
+                                                      size_t length)
+{
+    if (sm->size == 2)
+        reducer.kernel(sm->inputs[0], sm->inputs[1], out, length / reducer.item_size);
+    else
+        coll_sm_combine(&sm->all_inputs, reducer, sm->inputs, &out, length);
+}
+
 /* Whether a group of that size may do the call. If not, messages are faster, or the data is not of the right kind. */
 bool coll_sm_may_do(const ompi_coll_t *call, int size);
 
@@ -43,7 +59,7 @@ bool coll_sm_may_do(const ompi_coll_t *call, int size);
 typedef bool coll_sm_prepare_t(const coll_sm_t *sm, const ompi_coll_t *call, coll_sm_operation_t *operation);
 coll_sm_prepare_t coll_sm_prepare;
 
-/* These serve it. The second is also for an allreduce, and the third for an allgather or an all-to-all. */
+/* These serve it. The second is also for an allreduce, and the third for all that exchange.c has. */
 coll_sm_prepare_t coll_sm_prepare_bcast, coll_sm_prepare_reduce, coll_sm_prepare_exchange;
 
 /* The algorithms for a group with a tree. */
@@ -51,5 +67,10 @@ coll_sm_step_t coll_sm_tree_reduce_step, coll_sm_pipeline_step;
 
 /* A blocking allreduce in a flat group, with nothing to prepare. It returns false unless the data fits in a flag. */
 bool coll_sm_allreduce_at_once(coll_sm_t *sm, const ompi_coll_t *call, int *rc);
+
+/* any_operation.c, for an allreduce that coll_sm_may_do refuses. The last may decline, and the call is then planned. */
+bool coll_sm_suits_any_operation(const ompi_coll_t *call, int size);
+void coll_sm_plan_any_operation(ompi_schedule_t *schedule, const ompi_coll_t *call);
+bool coll_sm_run_any_operation(coll_sm_t *sm, const ompi_coll_t *call, int *rc);
 
 #endif

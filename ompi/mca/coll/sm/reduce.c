@@ -6,15 +6,6 @@
 
 enum { REDUCE_SCATTER_MIN = 8 << 10 }; /* If a rank would have to read this much, the ranks share the work. */
 
-/* Combines the group's `inputs`. Two ranks have no partial results to keep. */
-static OPAL_ALWAYS_INLINE void combine_inputs(const coll_sm_t *sm, coll_sm_reducer_t reducer, char *out, size_t length)
-{
-    if (sm->size == 2)
-        reducer.kernel(sm->inputs[0], sm->inputs[1], out, length / reducer.item_size);
-    else
-        coll_sm_combine(&sm->all_inputs, reducer, sm->inputs, &out, length);
-}
-
 /*
  * Allgather and local reduction, for short data. Each rank offers its whole input, and each that wants the result then
  * combines all inputs by itself.
@@ -44,7 +35,7 @@ static OPAL_ALWAYS_INLINE void combine_offers(const coll_sm_t *sm, coll_sm_reduc
 
     for (int rank = 0; rank < sm->size; rank++)
         sm->inputs[rank] = rank == sm->rank ? opal_buffer_at(input, 0) : coll_sm_offered(sm, rank, input->size);
-    combine_inputs(sm, reducer, result, input->size);
+    coll_sm_combine_inputs(sm, reducer, result, input->size);
 }
 
 static bool allgather_and_reduce_step(coll_sm_t *sm, coll_sm_operation_t *operation, size_t index)
@@ -113,7 +104,7 @@ static void combine_own_slice(const coll_sm_t *sm, const coll_sm_operation_t *op
     sm->inputs[sm->rank] = opal_buffer_at(&operation->input, start);
     char *result = coll_sm_wants_result(sm, operation) ? opal_buffer_at(&operation->output, start)
                                                        : coll_sm_scratch(sm, operation->root, index % 2) + own;
-    combine_inputs(sm, operation->reducer, result, length);
+    coll_sm_combine_inputs(sm, operation->reducer, result, length);
 
     if (operation->root == COLL_SM_ALL_RANKS)
         for (int rank = 0; rank < sm->size; rank++)
@@ -169,11 +160,10 @@ static OPAL_ALWAYS_INLINE opal_buffer_t result_buffer(const ompi_coll_t *call)
 
 bool coll_sm_prepare_reduce(const coll_sm_t *sm, const ompi_coll_t *call, coll_sm_operation_t *operation)
 {
-    ompi_datatype_t *type = call->send.data.type;
     opal_buffer_assign(&operation->input, ompi_data_buffer(call->send.data));
     opal_buffer_assign(&operation->output, result_buffer(call));
     operation->total = operation->input.size;
-    operation->reducer = (coll_sm_reducer_t){ompi_op_kernel(call->op, type), (size_t)type->map.size};
+    operation->reducer = coll_sm_reducer_of(call);
     if (call->kind == OMPI_ALLREDUCE)
         operation->root = COLL_SM_ALL_RANKS;
 
@@ -198,9 +188,8 @@ bool coll_sm_prepare_reduce(const coll_sm_t *sm, const ompi_coll_t *call, coll_s
 /* This is allgather_and_reduce_step with no operation, for the commonest of all collective calls. */
 bool coll_sm_allreduce_at_once(coll_sm_t *sm, const ompi_coll_t *call, int *rc)
 {
-    const ompi_datatype_t *type = call->send.data.type;
-    coll_sm_reducer_t reducer = {ompi_op_kernel(call->op, type), (size_t)type->map.size};
-    if (!reducer.kernel || !type->dense)
+    coll_sm_reducer_t reducer = coll_sm_reducer_of(call);
+    if (!reducer.kernel || !call->send.data.type->dense)
         return false;
     opal_buffer_t input = ompi_data_buffer(call->send.data);
     opal_buffer_t output = result_buffer(call);

@@ -9,6 +9,7 @@
  *   component.c   takes calls                             bcast.c, reduce.c, exchange.c   algorithms for any group
  *   attach.c      gives a group its block                 tree.c, pipeline.c              algorithms along the tree
  *   queue.c       runs operations as steps of schedules   combine.c                       follows the reduction tree
+ *                                                         any_operation.c                 for a user's operation
  */
 #ifndef OMPI_MCA_COLL_SM_SM_H
 #define OMPI_MCA_COLL_SM_SM_H

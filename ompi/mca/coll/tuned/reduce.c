@@ -13,11 +13,11 @@ void tuned_reduce_linear(ompi_schedule_t *schedule, ompi_data_t input, ompi_data
         return;
     }
 
-    ompi_blocks_t inputs = tuned_block_for_each_rank(schedule, input);
+    ompi_blocks_t inputs = ompi_schedule_block_for_each_rank(schedule, input);
     tuned_gather_from_each(schedule, &inputs);
     ompi_schedule_copy(schedule, ompi_block(&inputs, root), input);
     ompi_schedule_wait(schedule);
-    tuned_reduce_locally(schedule, &inputs, result);
+    ompi_schedule_reduce_blocks(schedule, &inputs, result);
 }
 
 static tuned_algorithm_t choose(const ompi_schedule_t *schedule, const ompi_coll_t *call)

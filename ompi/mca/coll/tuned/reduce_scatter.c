@@ -20,13 +20,13 @@ int64_t tuned_items_before(const ompi_coll_t *call, int rank)
  */
 void tuned_reduce_scatter_linear(ompi_schedule_t *schedule, const ompi_blocks_t *inputs, ompi_data_t result)
 {
-    ompi_blocks_t received = tuned_block_for_each_rank(schedule, result);
+    ompi_blocks_t received = ompi_schedule_block_for_each_rank(schedule, result);
     ompi_coll_t alltoall = {.kind = OMPI_ALLTOALL, .send = *inputs, .receive = received};
     tuned_exchange_linear(schedule, &alltoall, tuned_config.max_peers);
     ompi_schedule_wait(schedule);
 
     if (result.count > 0)
-        tuned_reduce_locally(schedule, &received, result);
+        ompi_schedule_reduce_blocks(schedule, &received, result);
 }
 
 /*

@@ -1,5 +1,5 @@
 /*
- * The reductions that take log p rounds, and reduction within a process. In the costs, n is the size of the vector.
+ * The reductions that take log p rounds. In the costs, n is the size of the vector.
  *
  * The rounds need a power of two of ranks. So each pair of the reduction tree (coll.h) is first folded into one rank,
  * which then acts for the leaf. If all ranks want the result, that rank passes it back at the end. Each of those two
@@ -254,33 +254,6 @@ void tuned_reduce_scatter_by_halving(ompi_schedule_t *schedule, const ompi_block
     int finisher = rank_of_leaf(&reduction, reversed_leaf(tree, reduction.leaf));
     if (finisher != rank)
         ompi_schedule_receive(schedule, result, finisher);
-}
-
-ompi_blocks_t tuned_block_for_each_rank(ompi_schedule_t *schedule, ompi_data_t block)
-{
-    ompi_data_t all = ompi_schedule_items(schedule, ompi_schedule_size(schedule) * block.count, block.type);
-    return (ompi_blocks_t){.data = ompi_slice(all, 0, block.count)};
-}
-
-static void combine_blocks(ompi_schedule_t *schedule, const ompi_blocks_t *blocks, int left, int right)
-{
-    ompi_data_t right_block = ompi_block(blocks, right);
-    ompi_schedule_reduce(schedule, ompi_block(blocks, left), right_block, right_block);
-}
-
-/* Each result replaces its right operand. So a subtree's result is in the block of its last rank. */
-void tuned_reduce_locally(ompi_schedule_t *schedule, const ompi_blocks_t *blocks, ompi_data_t result)
-{
-    int size = ompi_schedule_size(schedule);
-    ompi_tree_t tree = ompi_tree(size);
-    for (int pair = 0; pair < tree.pairs; pair++)
-        combine_blocks(schedule, blocks, 2 * pair, 2 * pair + 1);
-
-    for (int width = 1; width < tree.leaves; width *= 2)
-        for (int end = 2 * width; end <= tree.leaves; end += 2 * width)
-            combine_blocks(schedule, blocks, ompi_tree_rank(tree, end - width) - 1, ompi_tree_rank(tree, end) - 1);
-
-    ompi_schedule_copy(schedule, result, ompi_block(blocks, size - 1));
 }
 
 /* The number of items of the result that belong to a rank. */

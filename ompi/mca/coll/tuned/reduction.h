@@ -25,12 +25,6 @@ static inline bool tuned_can_halve(const ompi_schedule_t *schedule, int64_t coun
 /* The reduce-scatter in log p rounds. `inputs` is the whole vector, with each rank's block. */
 void tuned_reduce_scatter_by_halving(ompi_schedule_t *schedule, const ompi_blocks_t *inputs, ompi_data_t result);
 
-/* A scratch buffer with one block like `block` for each rank. */
-ompi_blocks_t tuned_block_for_each_rank(ompi_schedule_t *schedule, ompi_data_t block);
-
-/* Combines such blocks into `result` within this process, and overwrites them in doing so. */
-void tuned_reduce_locally(ompi_schedule_t *schedule, const ompi_blocks_t *blocks, ompi_data_t result);
-
 /* The linear reduce, which reduce.c describes. */
 void tuned_reduce_linear(ompi_schedule_t *schedule, ompi_data_t input, ompi_data_t result, int root);
 
