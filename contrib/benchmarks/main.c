@@ -18,7 +18,7 @@
 #include <sys/mman.h>
 #include <unistd.h>
 
-enum { SAMPLES = 3, BATCH_US = 2000, PAGE = 4096, LINE = 64 };
+enum { SAMPLES = 3, BATCH_US = 2000, SETTLING_US = 150000, PAGE = 4096, LINE = 64 };
 
 int rank, size, bytes;
 void *out, *in;
@@ -153,8 +153,13 @@ static void measure(const case_t *of_case, const char *label)
         run.steps *= 2;
         time = batch(&run);
     }
-    if (overlaps)
+
+    /* A library may take a while to notice that the program has changed its habits. */
+    if (overlaps) {
         pause_us = 2 * time / (double)run.steps;
+        for (int i = 0; i * 2 * time < SETTLING_US; i++)
+            batch(&run);
+    }
     for (int i = 0; i < SAMPLES; i++)
         take_sample(&run, label);
 

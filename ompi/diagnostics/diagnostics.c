@@ -8,6 +8,7 @@
 #include "ompi/diagnostics/profiler.h"
 #include "ompi/diagnostics/race_detector.h"
 #include "opal/mca/base/mca.h"
+#include "opal/progress/overlap.h"
 
 ompi_diagnostics_config_t ompi_diagnostics_config;
 const ompi_race_detector_t *ompi_race_detector;
@@ -44,7 +45,10 @@ bool ompi_diagnostics_start(void)
     if (ompi_diagnostics_config.profile)
         ompi_profiler_start();
 
+    /* These tools take a change of a pending buffer between two calls for the program's. */
     bool has_memchecker = ompi_memchecker_start();
+    if (has_memchecker || ompi_diagnostics_config.check)
+        opal_overlap_is_wanted = false;
     return has_memchecker || ompi_diagnostics_config.check || ompi_diagnostics_config.profile;
 }
 

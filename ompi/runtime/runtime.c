@@ -9,11 +9,29 @@
 #include "ompi/races/races.h"
 #include "opal/mca/accelerator/accelerator.h"
 #include "opal/mca/btl/btl.h"
+#include "opal/progress/overlap.h"
 #include "orte/runtime/runtime.h"
 
 OMPI_LINK_PREDEFINED_OBJECTS; /* for OpenSHMEM, whose programs link none of MPI's bindings */
 
 static pthread_mutex_t mutex = PTHREAD_MUTEX_INITIALIZER; /* guards changes to ompi_instance */
+
+static void note_long_transfer(const ompi_pending_t *pending, void *found)
+{
+    if (pending->kind != OMPI_PENDING_UNMATCHED && !pending->blocking && pending->bytes >= OPAL_OVERLAP_MIN_BYTES)
+        *(bool *)found = true;
+}
+
+/* A request that the program has left behind at its end needs no progress. */
+static bool has_long_operation(void)
+{
+    if (ompi_instance.users == 0)
+        return false;
+    bool found = ompi_long_schedules > 0;
+    if (!found)
+        ompi_pml.list(note_long_transfer, &found);
+    return found;
+}
 
 /* This succeeds only once in a process. The transports and components then stay until it exits. */
 static int start_subsystems(void)
@@ -32,6 +50,7 @@ static int start_subsystems(void)
     ompi_calls_fill(intercepted);
     ompi_io_worker_observe((ompi_io_worker_observer_t){ompi_diagnostics_expect_helper, ompi_diagnostics_set_helping});
 
+    opal_overlap_start(has_long_operation);
     opal_accelerator_start();
     ompi_instance.has_started = true;
     return MPI_SUCCESS;

@@ -7,6 +7,7 @@
 #include "opal/util/text.h"
 
 #include <limits.h>
+#include <sched.h>
 #include <stdio.h>
 #include <unistd.h>
 
@@ -177,4 +178,16 @@ size_t opal_node_memory_room(void)
 size_t opal_group_memory_room(void)
 {
     return (size_t)group_limit("memory", read_memory_room, PTRDIFF_MAX);
+}
+
+int opal_share_of_processors(int node_size)
+{
+    long usable = OPAL_MIN(sysconf(_SC_NPROCESSORS_ONLN), opal_cpu_quota());
+    long share = usable / OPAL_MAX(node_size, 1);
+#if OPAL_HAVE_LINUX
+    cpu_set_t allowed;
+    if (sched_getaffinity(0, sizeof allowed, &allowed) == 0)
+        share = OPAL_MIN(share, CPU_COUNT(&allowed));
+#endif
+    return (int)OPAL_MAX(share, 1);
 }

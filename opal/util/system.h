@@ -24,6 +24,9 @@ OPAL_API void opal_random(void *bytes, size_t length);
 /* The processors' worth of time that this process's control groups allow, rounded up; INT_MAX without a quota. */
 OPAL_API int opal_cpu_quota(void);
 
+/* How many processors the calling thread's process has to itself, if the node has so many ranks. It is at least 1. */
+int opal_share_of_processors(int node_size);
+
 /* The bytes that this process could still be given, with swap: by the node, and within its control groups' limits. */
 size_t opal_node_memory_room(void);
 size_t opal_group_memory_room(void);

@@ -64,6 +64,7 @@ typedef struct ompi_external {
     /* Optional, for hang reports: the rank of the schedule's `whole` that it waits for, or MPI_UNDEFINED. */
     int (*awaited_rank)(const struct ompi_external *external);
 
+    size_t bytes;       /* About how much data it moves. */
     bool in_background; /* Only a join waits for it. It may be set if the schedule's `allows_background` is. */
 
     /* The rest belongs to the schedule. */
@@ -114,6 +115,7 @@ typedef struct ompi_schedule {
     size_t pending; /* The transfers and awaited external steps under way, plus one while a step is being done. */
     int tag;
     bool blocking;        /* It starts as true. Whoever plans another form clears it first. */
+    bool is_long;         /* It is not blocking, and moves enough data to be worth overlapping. */
     bool holds_types;     /* Some step has retained a derived datatype. */
     bool lacks_data;      /* A peer is lost, or a device has failed, here or on a rank that this one depends on. */
     bool has_device_data; /* While steps are added: their buffers may lie in device memory. */
@@ -132,6 +134,9 @@ typedef struct ompi_schedule {
     size_t arena_used;
     alignas(16) char arena[1024];
 } ompi_schedule_t;
+
+/* How many long schedules are under way. */
+extern _Atomic size_t ompi_long_schedules;
 
 /* An empty schedule, whose sub-group is all of ompi_comm_whole(comm). `op` is NULL unless it will reduce. */
 OPAL_API ompi_schedule_t *ompi_schedule_new(ompi_comm_t *comm, ompi_op_t *op);

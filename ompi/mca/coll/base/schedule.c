@@ -10,6 +10,7 @@
 
 #include "ompi/ft/ft.h"
 #include "ompi/mca/pml/pml.h"
+#include "opal/progress/overlap.h"
 
 enum { POOLED_MAX = 32, POOLED_STEPS_MAX = 256 };
 
@@ -20,6 +21,8 @@ typedef struct {
 } pool_t;
 
 static pool_t pools[OPAL_VCIS];
+
+_Atomic size_t ompi_long_schedules;
 
 /*
  * After an error the schedule goes on, so that its peers are not left waiting. With fault tolerance it stops at a
@@ -251,8 +254,11 @@ static void advance(ompi_schedule_t *schedule)
     }
 
     schedule->pending--;
-    if (schedule->pending == 0)
-        ompi_request_complete(&schedule->request);
+    if (schedule->pending > 0)
+        return;
+    if (OPAL_UNLIKELY(schedule->is_long))
+        ompi_long_schedules--;
+    ompi_request_complete(&schedule->request);
 }
 
 static bool resume(opal_progress_callback_t *progress, bool armed OPAL_UNUSED)
@@ -281,9 +287,19 @@ static void apply_user_op(opal_callback_t *callback)
     opal_unlock(&vci->lock);
 }
 
+static OPAL_NOINLINE void offer_overlap(const ompi_schedule_t *schedule)
+{
+    ompi_long_schedules++;
+    if (schedule->op)
+        opal_overlap_share_rounding();
+    opal_overlap_alert();
+}
+
 static void start(ompi_request_t *request)
 {
     ompi_schedule_t *schedule = (ompi_schedule_t *)request;
+    if (OPAL_UNLIKELY(schedule->is_long))
+        offer_overlap(schedule);
     schedule->next = 0;
     schedule->lacks_data = false;
     schedule->forwarded_blocks = 0;
@@ -437,12 +453,26 @@ static int take_tag(const ompi_schedule_t *schedule)
     return OMPI_TAG_COLLECTIVE - (int)(2 * comm->collectives++ % OMPI_TAG_RANGE);
 }
 
+static size_t bytes_moved(const ompi_schedule_t *schedule)
+{
+    size_t bytes = 0;
+    for (size_t i = 0; i < schedule->count; i++) {
+        const ompi_step_t *step = &schedule->steps[i];
+        if (step->kind == OMPI_STEP_EXTERNAL)
+            bytes += step->external->bytes;
+        else if (step->data.type)
+            bytes += ompi_data_size(step->data);
+    }
+    return bytes;
+}
+
 int ompi_schedule_launch(ompi_schedule_t *schedule, ompi_deferred_t *later)
 {
     ompi_request_t *request = &schedule->request;
     schedule->blocking = !later;
     request->persistent = later && later->persistent;
     schedule->tag = take_tag(schedule);
+    schedule->is_long = later && bytes_moved(schedule) >= OPAL_OVERLAP_MIN_BYTES;
 
     opal_vci_t *vci = request->vci;
     size_t refused = schedule->refused_bytes;

@@ -230,6 +230,7 @@ bool coll_sm_plan_operation(coll_sm_t *sm, ompi_schedule_t *schedule, const ompi
                                         .start = start,
                                         .release = release,
                                         .awaited_rank = awaited_rank,
+                                        .bytes = entry->is_prepared ? entry->operation.total : 0,
                                         .in_background = entry->is_prepared && schedule->allows_background};
     ompi_schedule_external(schedule, &entry->external);
     if (entry->is_prepared)

@@ -18,6 +18,7 @@
 
 #include "ompi/mca/pml/pml.h"
 #include "opal/mca/btl/btl.h"
+#include "opal/progress/overlap.h"
 
 typedef struct ob1_context ob1_context_t;
 typedef struct ob1_message ob1_message_t;
@@ -89,5 +90,12 @@ bool ob1_is_flushed(void);
 void ob1_finish_sends(void);
 void ob1_finish_receives(void);
 void ob1_on_flush(ob1_peer_t *peer);
+
+/* For a nonblocking transfer that starts. One that is part of a collective leaves the decision to its schedule. */
+static OPAL_ALWAYS_INLINE void ob1_offer_overlap(size_t size, int tag)
+{
+    if (OPAL_UNLIKELY(size >= OPAL_OVERLAP_MIN_BYTES) && tag >= MPI_ANY_TAG)
+        opal_overlap_alert();
+}
 
 #endif

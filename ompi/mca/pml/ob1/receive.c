@@ -75,7 +75,9 @@ static OPAL_ALWAYS_INLINE void post(ob1_receive_t *receive)
 
 static void start(ompi_request_t *request)
 {
-    post((ob1_receive_t *)request);
+    ob1_receive_t *receive = (ob1_receive_t *)request;
+    ob1_offer_overlap(receive->data.size, receive->entry.tag);
+    post(receive);
 }
 
 static void release(ompi_request_t *request)
@@ -188,7 +190,7 @@ static OPAL_NOINLINE int irecv_in_general(void *buffer, int64_t count, ompi_data
     ob1_receive_t *receive = new_receive((ompi_data_t){buffer, count, type}, source, tag, comm);
     *request = &receive->base;
     ompi_request_activate(&receive->base);
-    post(receive);
+    start(&receive->base);
 
     opal_unlock(&vci->lock);
     return MPI_SUCCESS;
@@ -204,7 +206,8 @@ int ob1_irecv(void *buffer, int64_t count, ompi_datatype_t *type, int source, in
         return irecv_in_general(buffer, count, type, source, tag, comm, request);
 
     ob1_context_t *context = ob1_context_of(comm);
-    if (OPAL_UNLIKELY(!type->dense || !ob1_vci(comm->vci)->free_receives || ob1_queue_is_hashed(&context->posted) ||
+    if (OPAL_UNLIKELY(!type->dense || count * type->map.size >= OPAL_OVERLAP_MIN_BYTES ||
+                      !ob1_vci(comm->vci)->free_receives || ob1_queue_is_hashed(&context->posted) ||
                       !ob1_queue_is_empty(&context->unexpected))) {
         opal_unlock_by_bias(lock);
         return irecv_in_general(buffer, count, type, source, tag, comm, request);
@@ -280,6 +283,7 @@ ompi_request_t *ob1_recv_message(const ompi_data_t *data, ompi_message_t *messag
     ompi_object_unregister(message);
 
     ompi_request_activate(&receive->base);
+    ob1_offer_overlap(receive->data.size, receive->entry.tag);
     ob1_receive_unexpected(receive, (ob1_message_t *)message);
     return &receive->base;
 }

@@ -116,6 +116,8 @@ static void start(ompi_request_t *request)
     send->zcopy.state = OB1_ZCOPY_NONE;
     opal_list_append(&peer->backlog, &send->link);
     ob1_vci(request->vci)->unfinished++;
+    if (!send->is_blocking)
+        ob1_offer_overlap(send->data.size, send->tag);
 
     /* Another thread's send may complete here too, and that thread may be asleep. */
     if (ob1_peer_advance(peer))
