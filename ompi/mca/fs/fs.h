@@ -27,6 +27,7 @@ typedef struct {
     int process_count; /* How many processes open it together. */
     int fd;
     bool is_regular;
+    bool is_local;           /* Its file system is known to be on this host, where a short write costs no round trip. */
     atomic_bool is_unsynced; /* This process has changed the file since it last forced it to the disk. */
 
     /* It is held with each byte-range lock, since those do not keep the threads of one descriptor apart. */

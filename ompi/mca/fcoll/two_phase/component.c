@@ -6,6 +6,12 @@
 enum { FEW_PIECES = 8 };           /* The system calls for so many cost less than an exchange. */
 #define OFFSET_MAX (INT64_MAX / 2) /* This leaves room to round up to whole file domains. */
 
+/*
+ * A collective buffer of this size stays in a core's cache from the copy to the system call, and has few pages to be
+ * touched for the first time. Only a remote file system gains from a larger one.
+ */
+enum { LOCAL_BUFFER_LOG2 = 19, LOCAL_BUFFER_BYTES = 1 << LOCAL_BUFFER_LOG2 };
+
 static size_t large_piece;
 
 static const mca_param_t params[] = {
@@ -23,6 +29,7 @@ typedef struct {
     int64_t minus_unit_log2;
     int64_t pieces;
     int64_t is_unsuitable; /* The access breaks a restriction of two-phase I/O. */
+    int64_t may_be_remote;
 } pattern_t;
 
 /* The exponent of the greatest power of two that divides a number. */
@@ -108,6 +115,7 @@ static bool try_transfer(ompi_transfer_t *transfer, int *rc)
     int64_t buffer_bytes = OPAL_ROUND_UP(hints->buffer_bytes, OPAL_MAX(hints->striping_unit, 1));
     ompi_range_t range = transfer->range;
     pattern_t own = describe(transfer, &range, buffer_bytes);
+    own.may_be_remote = !io->fs.is_local;
     pattern_t all = own;
     *rc = ompi_io_allreduce(io, &all, sizeof all / sizeof(int64_t), MPI_INT64_T, MPI_MAX);
     if (*rc != MPI_SUCCESS)
@@ -122,6 +130,10 @@ static bool try_transfer(ompi_transfer_t *transfer, int *rc)
         return false;
 
     two_phase_plan_t plan = {-all.minus_start, all.end, buffer_bytes, (int)-all.minus_unit_log2};
+    if (!all.may_be_remote && io->node_count == 1 && !hints->striping_unit && buffer_bytes > LOCAL_BUFFER_BYTES) {
+        plan.buffer_bytes = LOCAL_BUFFER_BYTES;
+        plan.unit_log2 = OPAL_MIN(plan.unit_log2, LOCAL_BUFFER_LOG2);
+    }
     transfer->range = range;
     *rc = run_plan(transfer, &plan);
     return true;

@@ -4,8 +4,9 @@
 #include "opal/mca/base/mca.h"
 
 /* These are values of f_type. A type that is missing here is slower than it need be, but never wrong. */
-static const uint32_t coherent_types[] = {
-    /* Local file systems have one cache. */
+
+/* Local file systems have one cache. */
+static const uint32_t local_types[] = {
     0x0000ef53, /* ext2, ext3 and ext4 */
     0x58465342, /* XFS */
     0x9123683e, /* Btrfs */
@@ -27,8 +28,10 @@ static const uint32_t coherent_types[] = {
     0x73717368, /* SquashFS */
     0xe0f5e1e2, /* EROFS */
     0x00009660, /* ISO 9660 */
+};
 
-    /* Parallel and cluster file systems keep their clients' caches coherent by distributed locks. */
+/* Parallel and cluster file systems keep their clients' caches coherent by distributed locks. */
+static const uint32_t parallel_types[] = {
     0x0bd00bd0, /* Lustre */
     0x47504653, /* GPFS */
     0x00c36400, /* CephFS, by the kernel's client */
@@ -44,16 +47,23 @@ static const mca_param_t params[] = {
     {0},
 };
 
+static bool is_among(uint32_t type, const uint32_t *types, size_t count)
+{
+    for (size_t i = 0; i < count; i++)
+        if (type == types[i])
+            return true;
+    return false;
+}
+
 static bool open_file(ompi_fs_file_t *file, const ompi_fs_location_t *location)
 {
     /* A device's data does not pass through the file system that holds its name. */
     if (!file->is_regular)
         return true;
 
-    for (size_t i = 0; i < OPAL_COUNT_OF(coherent_types); i++)
-        if (location->type == coherent_types[i])
-            return true;
-    return extra_type && location->type == extra_type;
+    file->is_local = is_among(location->type, local_types, OPAL_COUNT_OF(local_types));
+    return file->is_local || is_among(location->type, parallel_types, OPAL_COUNT_OF(parallel_types)) ||
+           (extra_type && location->type == extra_type);
 }
 
 static const ompi_fs_ops_t ops = {.open = open_file};
