@@ -31,6 +31,12 @@ int opal_share_of_processors(int node_size);
 size_t opal_node_memory_room(void);
 size_t opal_group_memory_room(void);
 
+/* Whether any file matches a shell's pattern. */
+OPAL_API bool opal_any_file_matches(const char *pattern);
+
+/* Returns the real path of the file that a shell would run for that name, or NULL. The caller frees it. */
+OPAL_API char *opal_find_program(const char *name);
+
 typedef enum { OPAL_PREFIX, OPAL_BINDIR, OPAL_LIBDIR, OPAL_INCDIR, OPAL_SYSCONFDIR, OPAL_PKGLIBDIR } opal_directory_t;
 
 /* Where Opaline is installed now, which need not be where it was configured to be. */

@@ -8,33 +8,13 @@
 #include <sys/utsname.h>
 #include <unistd.h>
 
-/* Returns the real path of the file that a shell would run, or NULL. */
-static char *find_program(const char *name)
-{
-    if (strchr(name, '/'))
-        return realpath(name, NULL);
-
-    const char *search_path = getenv("PATH");
-    opal_strings_t directories = {0};
-    opal_strings_split(&directories, search_path ? search_path : "", ":");
-    char *found = NULL;
-    for (size_t i = 0; i < directories.count && !found; i++) {
-        char *path = opal_format("%s/%s", directories.items[i], name);
-        if (access(path, X_OK) == 0)
-            found = realpath(path, NULL);
-        free(path);
-    }
-    opal_strings_free(&directories);
-    return found;
-}
-
 /* The compiler is the last word before any option, since a launcher such as ccache may come first. */
 static char *file_of(const opal_strings_t *compiler)
 {
     size_t last = 0;
     while (last + 1 < compiler->count && compiler->items[last + 1][0] != '-')
         last++;
-    return compiler->count > 0 ? find_program(compiler->items[last]) : NULL;
+    return compiler->count > 0 ? opal_find_program(compiler->items[last]) : NULL;
 }
 
 static char *file_of_command(const char *command)

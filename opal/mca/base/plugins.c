@@ -9,7 +9,6 @@
 #include <dlfcn.h>
 #include <errno.h>
 #include <fnmatch.h>
-#include <glob.h>
 
 /* These bring libraries that take time to load, so they are opened only where they have a use. */
 static const struct {
@@ -40,9 +39,7 @@ static need_t need_for(const char *file)
         if (strcmp(file, for_devices[i].file) != 0 || mca_is_requested(for_devices[i].framework, for_devices[i].name))
             continue;
 
-        glob_t found = {0};
-        bool useful = mca_loads_every_plugin || glob(for_devices[i].devices, GLOB_NOSORT, NULL, &found) == 0;
-        globfree(&found);
+        bool useful = mca_loads_every_plugin || opal_any_file_matches(for_devices[i].devices);
         return useful ? USEFUL : USELESS;
     }
     return NEEDED;

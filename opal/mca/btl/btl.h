@@ -38,8 +38,7 @@ OPAL_API int opal_btl_add_module(opal_btl_module_t *module);
  */
 OPAL_API size_t opal_btl_device_turn(size_t near, size_t sockets);
 
-/* Whether any file matches the pattern. The launcher looks for Slingshot's devices too. */
-OPAL_API bool opal_btl_has_device(const char *pattern);
+/* The launcher looks for these too. */
 #define OPAL_BTL_SLINGSHOT_DEVICES "/sys/class/cxi/cxi*"
 
 /* Prints one line: the module's device under that label, those counters, and the registration caches' record. */

@@ -4,17 +4,8 @@
 #include "opal/rcache/rcache.h"
 #include "opal/util/report.h"
 
-#include <glob.h>
 #include <inttypes.h>
 #include <stdio.h>
-
-bool opal_btl_has_device(const char *pattern)
-{
-    glob_t found = {0};
-    bool exists = glob(pattern, GLOB_NOSORT, NULL, &found) == 0;
-    globfree(&found);
-    return exists;
-}
 
 static size_t greatest_common_divisor(size_t a, size_t b)
 {

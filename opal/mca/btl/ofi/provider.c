@@ -9,6 +9,7 @@
 #include "opal/mca/btl/ofi/ofi.h"
 
 #include "opal/util/report.h"
+#include "opal/util/system.h"
 #include "opal/util/text.h"
 
 #include <sched.h>
@@ -47,7 +48,7 @@ const char *ofi_advice(void)
 
 static bool has_device(const ofi_provider_t *provider)
 {
-    return provider->devices && opal_btl_has_device(provider->devices);
+    return provider->devices && opal_any_file_matches(provider->devices);
 }
 
 bool ofi_host_has_device(void)

@@ -9,6 +9,7 @@
 #include "orte/mca/plm/plm.h"
 
 #include "opal/util/report.h"
+#include "opal/util/system.h"
 #include "orte/tree/tree.h"
 #include "orte/util/words.h"
 
@@ -54,16 +55,9 @@ static int start_seconds;
 
 static bool is_installed(const char *program)
 {
-    bool is_found = strchr(program, '/') && access(program, X_OK) == 0;
-
-    opal_strings_t directories = {0};
-    opal_strings_split(&directories, getenv("PATH") ? getenv("PATH") : "/usr/bin:/bin", ":");
-    for (size_t i = 0; !is_found && i < directories.count; i++) {
-        char *path = opal_format("%s/%s", directories.items[i], program);
-        is_found = access(path, X_OK) == 0;
-        free(path);
-    }
-    opal_strings_free(&directories);
+    char *path = opal_find_program(program);
+    bool is_found = path != NULL;
+    free(path);
     return is_found;
 }
 

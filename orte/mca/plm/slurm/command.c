@@ -2,6 +2,7 @@
 
 #include "opal/mca/btl/btl.h"
 #include "opal/util/report.h"
+#include "opal/util/system.h"
 #include "orte/util/words.h"
 
 #include <ctype.h>
@@ -102,7 +103,7 @@ static char *format_node_list(const orte_hosts_t *hosts)
 /* The daemons need no MPI plug-in of Slurm. But on Slingshot, steps with --mpi=none are reported to get no key. */
 static void add_mpi_option(opal_strings_t *command)
 {
-    if (!opal_btl_has_device(OPAL_BTL_SLINGSHOT_DEVICES))
+    if (!opal_any_file_matches(OPAL_BTL_SLINGSHOT_DEVICES))
         opal_strings_take(command, opal_strdup("--mpi=none"));
 }
 
