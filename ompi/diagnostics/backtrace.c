@@ -8,7 +8,9 @@
 #include "ompi/diagnostics/backtrace.h"
 
 #include "ompi/diagnostics/debug_info.h"
+#include "ompi/diagnostics/frame_cache.h"
 #include "ompi/diagnostics/python.h"
+#include "ompi/diagnostics/symbols.h"
 #include "ompi/errhandler/caller.h"
 #include "opal/util/map.h"
 
@@ -72,7 +74,7 @@ static ompi_source_location_t *new_location(const char *address)
         "libgfortran*", "libgomp*", "libomp*",  "libiomp*",    "libtsan*", "libevent*",   "libpmix*",  NULL};
     static const char *const bindings[] = {"MPI.*so", "libffi*", NULL};
     Dl_info found = {0};
-    dladdr(address, &found);
+    ompi_find_symbol(address, &found);
     const char *path = found.dli_fname ? found.dli_fname : "?";
     const char *slash = strrchr(path, '/');
 
@@ -149,10 +151,10 @@ static OPAL_ALWAYS_INLINE int find_compiled_callers(ompi_source_location_t **cal
     const char *name;
 
     int few = OPAL_MIN(FEW_FRAMES + most - 1, FRAMES_MAX);
-    int count = backtrace(frames, few);
+    int count = ompi_cached_backtrace(frames, few);
     int found = find_callers(frames, count, callers, most, &name);
     if (found < most && count == few) {
-        count = backtrace(frames, FRAMES_MAX);
+        count = ompi_cached_backtrace(frames, FRAMES_MAX);
         found = find_callers(frames, count, callers, most, &name);
     }
 

@@ -8,3 +8,9 @@ OPAL_LINUX_FEATURE([THREAD_TIMERS], [SIGEV_THREAD_ID], [#include <signal.h>
                      timer_t timer; return timer_create(0, &event, &timer);])
 OPAL_LINUX_FEATURE([FUTEX], [futex], [#include <linux/futex.h>
 #include <sys/syscall.h>], [return SYS_futex + FUTEX_PRIVATE_FLAG;])
+OPAL_LINUX_FEATURE([LOADED_OBJECTS], [dl_iterate_phdr], [#include <errno.h>
+#include <link.h>], [return dl_iterate_phdr(0, program_invocation_name);])
+OPAL_LINUX_FEATURE([RETURN_SLOTS], [the unwinder of x86-64], [#include <unwind.h>
+#if !defined(__x86_64__) || defined(__ILP32__)
+#error
+#endif], [return _URC_NO_REASON;])

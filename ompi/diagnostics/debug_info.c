@@ -15,9 +15,14 @@ static Dwfl_Module *find_module(uintptr_t address)
 static char *find_function(uintptr_t address)
 {
     Dwfl_Module *module = find_module(address);
+
+    /* A stripped file has no local symbol but the null one. Searching the others again would take a millisecond. */
+    if (!module || ompi_dw.module_getsymtab_first_global(module) <= 1)
+        return NULL;
+
     GElf_Off offset;
     GElf_Sym symbol;
-    const char *name = module ? ompi_dw.module_addrinfo(module, address, &offset, &symbol, NULL, NULL, NULL) : NULL;
+    const char *name = ompi_dw.module_addrinfo(module, address, &offset, &symbol, NULL, NULL, NULL);
     if (!name)
         return NULL;
 

@@ -324,7 +324,7 @@ static void finish_tools(void)
     if (ompi_diagnostics_config.check)
         ompi_check_leftovers(&by_request);
     if (ompi_diagnostics_config.profile)
-        ompi_profiler_send();
+        ompi_profiler_send(true);
 }
 
 int ompi_call_leave(ompi_call_t *call, int rc)

@@ -21,6 +21,7 @@ extern const char *ompi_debug_directory;
     X(dwfl, linux_proc_find_elf)                                                                                       \
     X(dwfl, build_id_find_debuginfo)                                                                                   \
     X(dwfl, addrmodule)                                                                                                \
+    X(dwfl, module_getsymtab_first_global)                                                                             \
     X(dwfl, module_addrinfo)                                                                                           \
     X(dwfl, module_addrdie)                                                                                            \
     X(dwfl, module_nextcu)                                                                                             \

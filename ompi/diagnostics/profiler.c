@@ -8,6 +8,7 @@
 #include "ompi/diagnostics/profiler_internal.h"
 
 #include "ompi/diagnostics/internal.h"
+#include "ompi/instance/instance.h"
 #include "opal/util/system.h"
 #include "opal/util/text.h"
 #include "orte/process/process.h"
@@ -68,7 +69,7 @@ static _Thread_local struct {
 void ompi_profiler_skip_start_up(void)
 {
     pthread_mutex_lock(&ompi_profiler_mutex);
-    if (ompi_diagnostics_config.profile && !profile.sites.count) {
+    if (ompi_diagnostics_config.profile && !profile.thread_count) {
         profile.started_at = opal_now();
         profile.switched_at = profile.started_at;
         profile.paused_time = 0;
@@ -103,13 +104,47 @@ static void set_paused(bool is_paused)
     pthread_mutex_unlock(&ompi_profiler_mutex);
 }
 
+/* Counts the time in MPI from one moment to another, apart from what is counted already. */
+static void count_mpi_time(uint64_t from, uint64_t to)
+{
+    from = OPAL_MAX(from, profile.mpi_counted_until);
+    if (to > from) {
+        profile.mpi_time += to - from;
+        profile.mpi_counted_until = to;
+    }
+}
+
+/* The moment at which the oldest call under way was entered, or else `otherwise`. */
+static uint64_t in_mpi_since(uint64_t otherwise)
+{
+    if (opal_list_empty(&profile.calls))
+        return otherwise;
+    return OPAL_CONTAINER_OF(profile.calls.next, ompi_profiled_call_t, link)->entered;
+}
+
+/* The time that this takes is overhead too. */
+static void send_on_request(void)
+{
+    uint64_t began = opal_now();
+    ompi_profiler_send(false);
+
+    pthread_mutex_lock(&ompi_profiler_mutex);
+    uint64_t now = opal_now();
+    if (!profile.is_paused) {
+        profile.overhead_time += now - began;
+        count_mpi_time(in_mpi_since(began), now);
+        ompi_timeline_add_activity(&profile.timeline, OPAL_MAX(began, profile.started_at), now, ORTE_IN_OTHER_CALLS);
+    }
+    pthread_mutex_unlock(&ompi_profiler_mutex);
+}
+
 /* Other levels are for other tools. */
 int ompi_pcontrol(int level)
 {
     if (level == LEVEL_OFF || level == LEVEL_ON)
         set_paused(level == LEVEL_OFF);
-    else if (level == LEVEL_FLUSH)
-        ompi_profiler_wake_sender();
+    else if (level == LEVEL_FLUSH && ompi_diagnostics_config.profile && ompi_instance.has_started)
+        send_on_request();
     return MPI_SUCCESS;
 }
 
@@ -291,24 +326,6 @@ bool ompi_profiler_enter(const ompi_call_t *call)
     return true;
 }
 
-/* Counts the time in MPI from one moment to another, apart from what is counted already. */
-static void count_mpi_time(uint64_t from, uint64_t to)
-{
-    from = OPAL_MAX(from, profile.mpi_counted_until);
-    if (to > from) {
-        profile.mpi_time += to - from;
-        profile.mpi_counted_until = to;
-    }
-}
-
-/* The moment at which the oldest call under way was entered, or `now` if there is none. */
-static uint64_t in_mpi_since(uint64_t now)
-{
-    if (opal_list_empty(&profile.calls))
-        return now;
-    return OPAL_CONTAINER_OF(profile.calls.next, ompi_profiled_call_t, link)->entered;
-}
-
 void ompi_profiler_begin(const ompi_call_t *call)
 {
     ompi_profiled_call_t *profiled = &ompi_profiled_call;
@@ -319,6 +336,8 @@ void ompi_profiler_begin(const ompi_call_t *call)
     }
     profile.is_final = false;
 
+    /* Another thread's MPI_Init may have begun the run anew since this call was entered. */
+    profiled->entered = OPAL_MAX(profiled->entered, profile.started_at);
     ompi_profiler_site_t *site = site_of(call);
     uint64_t computed_from = OPAL_MAX(last_call_left, profile.switched_at);
     site->calls++;

@@ -33,8 +33,8 @@ void ompi_profiler_count_data(const ompi_operation_t *operation, ompi_call_t *ca
 /* The current call has completed that operation. The status may be NULL. */
 void ompi_profiler_note_completion(const ompi_operation_t *operation, const MPI_Status *status);
 
-/* Sends the final profile. No other thread may be in MPI. */
-void ompi_profiler_send(void);
+/* Sends all that has been counted so far. For the final profile, no other thread may be in MPI. */
+void ompi_profiler_send(bool is_final);
 
 /*
  * Has the profile sent, for a rank that is about to die, and waits at most a second for that. It may be called in a

@@ -88,8 +88,7 @@ void ompi_timeline_write(const ompi_timeline_t *timeline, ompi_report_t *report)
 void ompi_profiler_trace_call(const ompi_profiled_call_t *profiled, uint64_t left, bool is_fruitless);
 void ompi_profiler_send_trace(void);
 
-/* profiler_sender.c. The second has the profile sent soon, and does not wait. */
+/* profiler_sender.c. */
 void ompi_profiler_sender_start(void);
-void ompi_profiler_wake_sender(void);
 
 #endif

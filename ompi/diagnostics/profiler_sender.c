@@ -16,12 +16,12 @@
 #include "orte/runtime/runtime.h"
 
 #include <errno.h>
-#include <poll.h>
 #include <semaphore.h>
 #include <unistd.h>
 
 enum {
     FLUSH_MS = 1000,
+    FLUSH_POLL_NS = 100000,
 
     /* The sender waits for the longest of these: a second, a part of the run so far, and a time for each rank. */
     PAUSES_PER_RUN = 8,
@@ -37,7 +37,7 @@ static _Atomic unsigned requests, served_requests;
 static _Atomic int fatal_signal;
 static atomic_bool is_exiting;
 
-static void send_profile(bool is_final)
+void ompi_profiler_send(bool is_final)
 {
     ompi_report_t report;
     ompi_report_open(&report);
@@ -51,11 +51,6 @@ static void send_profile(bool is_final)
         free(report.text);
     }
     pthread_mutex_unlock(&mutex);
-}
-
-void ompi_profiler_send(void)
-{
-    send_profile(true);
 }
 
 /* The signal is sent to the process, since the sender blocks it. */
@@ -88,18 +83,12 @@ static void *run_sender(void *unused OPAL_UNUSED)
         unsigned serving = requests;
         int number = fatal_signal;
         if (!is_exiting || serving != served_requests)
-            send_profile(false);
+            ompi_profiler_send(false);
         served_requests = serving;
         if (number)
             die_of(number);
     }
     return NULL;
-}
-
-void ompi_profiler_wake_sender(void)
-{
-    if (sender_pid)
-        sem_post(&wake_ups);
 }
 
 void ompi_profiler_flush(void)
@@ -111,7 +100,7 @@ void ompi_profiler_flush(void)
     sem_post(&wake_ups);
     uint64_t deadline = opal_now() + FLUSH_MS * OPAL_MILLISECOND;
     while (served_requests < request && opal_now() < deadline)
-        poll(NULL, 0, 1);
+        nanosleep(&(struct timespec){.tv_nsec = FLUSH_POLL_NS}, NULL);
 }
 
 /*

@@ -20,7 +20,7 @@ void ompi_report_write_text(ompi_report_t *report, const char *text)
 {
     for (const char *at = text; *at; at++) {
         bool is_control = (unsigned char)*at < ' ' || *at == ASCII_DELETE;
-        fputc(is_control ? ' ' : *at, report->stream);
+        putc_unlocked(is_control ? ' ' : *at, report->stream);
     }
 }
 

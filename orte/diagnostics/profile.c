@@ -25,7 +25,6 @@ void orte_diag_profile_start(void)
         unlink(path);
         free(path);
     }
-    orte_profile_trace_start();
 }
 
 static void begin_report(orte_profile_report_t *report, char *line)

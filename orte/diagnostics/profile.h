@@ -132,8 +132,6 @@ void orte_profile_write_json(FILE *json, const orte_profile_t *profile);
  */
 void orte_profile_write_string(FILE *json, const char *text);
 
-/* Notes the moment from which the times of the trace count. */
-void orte_profile_trace_start(void);
 /* Takes the rest of a line whose type is event or omitted. */
 void orte_profile_trace_take(int rank, const orte_profile_report_t *report, const char *type, char *line);
 /* Adds the calls that never returned, closes the file, and describes it to `summary`. Does nothing without a trace. */

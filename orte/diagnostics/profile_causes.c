@@ -225,7 +225,8 @@ static void share_charge(orte_causes_t *causes, const group_t *group)
     for (int i = 0; i < group->member_count; i++) {
         orte_column_rank_t *member = &causes->ranks[group->members[i]];
         double lateness = lateness_in(group, member);
-        charge_rank(member, group->charge * lateness / sum, group->longest * lateness / greatest);
+        double charge = group->charge * lateness / sum;
+        charge_rank(member, charge, OPAL_MIN(charge, group->longest * lateness / greatest));
     }
 }
 

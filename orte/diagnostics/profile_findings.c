@@ -34,6 +34,17 @@ static phrase_t duration(double nanoseconds)
     return phrase;
 }
 
+/* Prints "CALL at LOCATION". Where that is a function and an address, the address is left to the table of sites. */
+static void print_site(FILE *out, const orte_profile_site_t *site)
+{
+    const char *place = site->location;
+    const char *address = strrchr(place, '(');
+    if (address && address > place && *place != '?' && strstr(address, "+0x"))
+        fprintf(out, "%s in %.*s", site->call, (int)(address - place) - 1, place);
+    else
+        fprintf(out, "%s at %s", site->call, place);
+}
+
 /* A finding's title and text are written to one stream, with a newline between them. */
 static void add_finding(orte_profile_t *profile, const char *kind, orte_diag_text_t *text, hwloc_const_bitmap_t ranks,
                         const orte_profile_site_t *site)
@@ -74,10 +85,12 @@ static void describe_last_place(FILE *out, const orte_profile_t *profile, hwloc_
             hwloc_bitmap_set(alike, (unsigned)rank);
 
     orte_diag_print_ranks(out, alike);
-    if (inside)
-        fprintf(out, " in %s at %s", inside->call, inside->location);
-    else
+    if (inside) {
+        fputs(" in ", out);
+        print_site(out, inside);
+    } else {
         fputs(has_reported ? " outside MPI" : " with no profile", out);
+    }
     hwloc_bitmap_andnot(ranks, ranks, alike);
     hwloc_bitmap_free(alike);
 }
@@ -141,12 +154,17 @@ static double excess_of_computing(const orte_profile_t *profile, hwloc_const_bit
     return excess;
 }
 
-static const orte_profile_site_t *site_of_longest_waits(const orte_profile_t *profile)
+/* Returns their site. */
+static const orte_profile_site_t *describe_longest_waits(FILE *out, const orte_profile_t *profile)
 {
     const orte_profile_site_t *longest = profile->sites[0];
     for (int i = 1; i < profile->site_count; i++)
         if (profile->sites[i]->waited_time > longest->waited_time)
             longest = profile->sites[i];
+
+    fputs(" The longest waits are in ", out);
+    print_site(out, longest);
+    fputc('.', out);
     return longest;
 }
 
@@ -205,20 +223,19 @@ static bool add_late_ranks(orte_profile_t *profile, hwloc_const_bitmap_t ranks, 
             is_one ? "is" : "are", orte_profile_percent(profile, caused_time));
 
     const char *subject = is_one ? "It" : "Each";
-    if (site && is_file_call(site) && site_excess > excess)
-        fprintf(out, "%s spends %s longer than the others in and just before %s at %s.", subject,
-                duration(site_excess).text, site->call, site->location);
-    else if (site && site_excess > excess / 2)
-        fprintf(out, "%s computes for %s longer than the others on its way to %s at %s.", subject,
-                duration(site_excess).text, site->call, site->location);
-    else
-        fprintf(out, "%s computes for %s longer than the others.", subject, duration(excess).text);
+    if (site && site_excess > excess / 2) {
+        bool is_io = is_file_call(site) && site_excess > excess;
+        fprintf(out, "%s %s for %s longer than the others %s ", subject, is_io ? "works" : "computes",
+                duration(site_excess).text, is_io ? "in and just before" : "on its way to");
+        print_site(out, site);
+    } else {
+        fprintf(out, "%s computes for %s longer than the others", subject, duration(excess).text);
+    }
 
-    const orte_profile_site_t *waits = site_of_longest_waits(profile);
-    fprintf(out, " Together they wait %s for %s; the longest waits are in %s at %s.",
-            duration((double)caused_time).text, is_one ? "it" : "these ranks", waits->call, waits->location);
+    fprintf(out, ". The others wait %s in all for %s.", duration((double)caused_time).text, is_one ? "it" : "them");
+    const orte_profile_site_t *waits = describe_longest_waits(out, profile);
     describe_gain(out, profile);
-    add_finding(profile, "late", &text, ranks, site && site_excess > excess / 2 ? site : waits);
+    add_finding(profile, "late", &text, ranks, waits);
     return true;
 }
 
@@ -248,15 +265,13 @@ static void find_late_ranks(orte_profile_t *profile)
     if (orte_profile_percent(profile, unexplained) < NOTABLE_PERCENT)
         return;
 
-    const orte_profile_site_t *waits = site_of_longest_waits(profile);
     orte_diag_text_t text;
-    fprintf(orte_diag_text_open(&text),
-            "%s are late in turn, which costs %.0f%% of the job's time\n"
-            "They cause %s of waiting, and none stands out. The load shifts between them, or other processes interrupt "
-            "them. The longest waits are in %s at %s.",
-            has_late_ranks ? "Other ranks" : "Ranks", orte_profile_percent(profile, unexplained),
-            duration((double)unexplained).text, waits->call, waits->location);
-    add_finding(profile, "turns", &text, NULL, waits);
+    FILE *out = orte_diag_text_open(&text);
+    fprintf(out, "%s are late in turn, which costs %.0f%% of the job's time\n",
+            has_late_ranks ? "Other ranks" : "Ranks", orte_profile_percent(profile, unexplained));
+    fprintf(out, "They cause %s of waiting, and none stands out. ", duration((double)unexplained).text);
+    fputs("The load shifts between them, or other processes interrupt them.", out);
+    add_finding(profile, "turns", &text, NULL, describe_longest_waits(out, profile));
 }
 
 static void find_costliest_site(orte_profile_t *profile)
@@ -268,12 +283,16 @@ static void find_costliest_site(orte_profile_t *profile)
 
     orte_diag_text_t text;
     FILE *out = orte_diag_text_open(&text);
-    fprintf(out, "%s takes %.0f%% of the job's time\n", site->call, orte_profile_percent(profile, site->time));
-    fprintf(out, "At %s, %" PRIu64 " call%s %s", site->location, calls, calls == 1 ? " takes" : "s take",
-            duration((double)site->time / (double)calls).text);
+    print_site(out, site);
+    fprintf(out, " takes %.0f%% of the job's time\n", orte_profile_percent(profile, site->time));
+    if (calls > 1)
+        fprintf(out, "On average, each of its %" PRIu64 " calls", calls);
+    else
+        fputs("Its one call", out);
+    fprintf(out, " takes %s", duration((double)site->time / (double)calls).text);
     if (site->bytes)
-        fprintf(out, " for %" PRIu64 " bytes", site->bytes / calls);
-    fputs(calls == 1 ? "." : " on average.", out);
+        fprintf(out, " and moves %" PRIu64 " bytes", site->bytes / calls);
+    fputc('.', out);
 
     if (site->time / calls < SHORT_CALL_NS && site->bytes)
         fputs(" They are short and many, so fewer calls with more data would cost less.", out);

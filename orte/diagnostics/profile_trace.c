@@ -11,9 +11,11 @@
 
 #include <errno.h>
 #include <inttypes.h>
-#include <time.h>
 
 #define ENDING "\n]}\n"
+
+/* Viewers drop negative times. So times count from well before the start of the first rank that reports. */
+#define HEAD_START_NS UINT64_C(1000000000000)
 
 typedef struct {
     uint64_t thread, start, time, calls, bytes;
@@ -31,15 +33,9 @@ static struct {
     uint64_t event_count, omitted_calls;
 } trace;
 
-void orte_profile_trace_start(void)
+static void open_trace(uint64_t start)
 {
-    struct timespec now;
-    clock_gettime(CLOCK_REALTIME, &now);
-    trace.origin = (uint64_t)now.tv_sec * 1000000000 + (uint64_t)now.tv_nsec;
-}
-
-static void open_trace(void)
-{
+    trace.origin = start - HEAD_START_NS;
     trace.size = orte_diag_launcher->size();
     trace.thread_counts = opal_alloc((size_t)trace.size, sizeof *trace.thread_counts);
     trace.path = opal_format("%s/trace.json", orte_diag_config.profile_directory);
@@ -89,7 +85,6 @@ static void write_event(int rank, const orte_profile_report_t *report, const eve
     start_event(",", "X", rank, event->thread);
     orte_profile_write_string(trace.file, event->call);
 
-    /* Viewers drop negative times, which a host whose clock is behind would have. */
     write_microseconds("ts", event->start - OPAL_MIN(trace.origin, report->start));
     write_microseconds("dur", event->time);
 
@@ -116,7 +111,7 @@ static void end_batch(void)
 void orte_profile_trace_take(int rank, const orte_profile_report_t *report, const char *type, char *line)
 {
     if (!trace.path)
-        open_trace();
+        open_trace(report->start);
     if (trace.error)
         return;
     if (!strcmp(type, "omitted")) {

@@ -160,7 +160,9 @@ static void end_job(const char *how)
         exit(5);
     if (!strcmp(how, "crash"))
         raise(SIGSEGV);
-    if (!strcmp(how, "kill"))
+    if (!strcmp(how, "save"))
+        MPI_Pcontrol(2);
+    if (!strcmp(how, "kill") || !strcmp(how, "save"))
         raise(SIGKILL);
     puts("hanging");
     fflush(stdout);

@@ -46,7 +46,7 @@ def test_a_rank_that_only_waits_passes_the_charge_on(opaline):
     assert profile["ranks"][4]["awaited_seconds"] > SLEPT / 2, "the key of version 1 counts direct waits"
     finding = profile["findings"][0]
     assert (finding["kind"], finding["title"][:14], finding["ranks"]) == ("late", "Rank 3 is late", "3"), finding
-    assert profile["sites"][finding["site"]]["call"] == "MPI_Ssend" and "MPI_Ssend at late.c:" in finding["text"]
+    assert profile["sites"][finding["site"]]["call"] == "MPI_Recv" and "way to MPI_Ssend at late.c:" in finding["text"]
 
 
 def test_the_timeline_and_the_sites_add_up(opaline):
@@ -82,7 +82,7 @@ def check_unfinished(profile):
 
 def test_a_job_that_fails_gives_its_profile(opaline):
     program = build(opaline)
-    endings = {"abort": 5, "exit": 5, "kill": 128 + signal.SIGKILL}
+    endings = {"abort": 5, "exit": 5, "kill": 128 + signal.SIGKILL, "save": 128 + signal.SIGKILL}
     if not opaline.sanitized:  # The sanitizers handle a crash themselves.
         endings["crash"] = 128 + signal.SIGSEGV
     for how, status in endings.items():
