@@ -128,7 +128,12 @@ static const block_t *find_pending_block(const block_t *block)
     return found ? *found : NULL;
 }
 
-static bool find_pending_overlap(ompi_operation_t *operation)
+/*
+ * A blocking send from the buffer of a receive that no message has matched yet gets only a note. The standard forbids
+ * it, but it is safe if the message is the answer to that send, and BLACS relies on this. Returns whether it is a
+ * mistake.
+ */
+static bool find_pending_overlap(ompi_operation_t *operation, bool is_blocking)
 {
     const block_t *own = NULL;
     const block_t *found = NULL;
@@ -147,15 +152,17 @@ static bool find_pending_overlap(ompi_operation_t *operation)
     const char *other_name = found->operation->name;
     ompi_source_location_t *other_location = found->operation->location;
     bool both_are_written = own->is_written && found->is_written;
-    found->operation->has_bad_buffer = true;
+    bool is_mistake = own->is_written || !is_blocking || found->operation->stage != OMPI_RECEIVE_POSTED;
+    if (is_mistake)
+        found->operation->has_bad_buffer = true;
     pthread_mutex_unlock(&ompi_diagnostics_mutex);
 
     const char *where = location_text(operation);
-    ompi_report_diagnostic(OMPI_SEVERITY_MISTAKE, operation->location,
+    ompi_report_diagnostic(is_mistake ? OMPI_SEVERITY_MISTAKE : OMPI_SEVERITY_NOTE, operation->location,
                            "%s overlap: that of %s at %s, and that of the pending %s at %s",
                            both_are_written ? "receive buffers" : "a send buffer and a receive buffer", operation->name,
                            where, other_name, ompi_source_location_text(other_location));
-    return true;
+    return is_mistake;
 }
 
 /* Sends may share their data. Only the first of them then has its block in the tree. */
@@ -173,7 +180,7 @@ static void add_pending_blocks(ompi_operation_t *operation)
 bool ompi_check_overlap_at_begin(ompi_operation_t *operation, bool is_blocking)
 {
     collect_sorted_blocks(operation);
-    if (find_own_overlap(operation) || find_pending_overlap(operation))
+    if (find_own_overlap(operation) || find_pending_overlap(operation, is_blocking))
         return true;
 
     /* A blocking operation ends before this thread can begin another. */

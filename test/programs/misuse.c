@@ -139,8 +139,30 @@ void packed(void)
 void forwarded(void)
 {
     MPI_Irecv(data, 1, MPI_INT, peer, 0, WORLD, &request); /* forwarded */
-    MPI_Send(data, 1, MPI_INT, peer, 0, WORLD);            /* forwarded */
+    MPI_Isend(data, 1, MPI_INT, peer, 0, WORLD, &other);   /* forwarded */
     MPI_Wait(&request, IGNORE);
+    MPI_Wait(&other, IGNORE);
+}
+
+void overtaken(void)
+{
+    MPI_Irecv(data, 1, MPI_INT, 0, 0, MPI_COMM_SELF, &request); /* overtaken */
+    MPI_Ssend(more, 1, MPI_INT, 0, 0, MPI_COMM_SELF);
+    MPI_Allreduce(data, more, 1, MPI_INT, MPI_BOR, WORLD); /* overtaken */
+    MPI_Wait(&request, IGNORE);
+}
+
+/* The answer cannot come before the question has left the buffer. */
+void answered(void)
+{
+    if (rank == 0) {
+        MPI_Irecv(data, 1, MPI_INT, peer, 0, WORLD, &request); /* answered */
+        MPI_Send(data, 1, MPI_INT, peer, 0, WORLD);            /* answered */
+        MPI_Wait(&request, IGNORE);
+    } else {
+        MPI_Recv(data, 1, MPI_INT, peer, 0, WORLD, IGNORE);
+        MPI_Send(&rank, 1, MPI_INT, peer, 0, WORLD);
+    }
 }
 
 void reused(void)

@@ -5,7 +5,7 @@ from support import ROOT
 
 SOURCE = "test/programs/misuse.c"
 GO_ON = {"thread": "other than the main one called MPI_Barrier", "aliased": "or MPI_IN_PLACE",
-         "query": "called MPI_Comm_rank",
+         "query": "called MPI_Comm_rank", "overtaken": "overlap: that of MPI_Allreduce",
          "exchanged": "its input and its output overlap", "blocks": "from different ranks overlap",
          "folded": "two elements", "packed": "buffers overlap in MPI_Pack",
          "forwarded": "that of the pending MPI_Irecv", "reused": "that of the pending MPI_Isend",
@@ -54,6 +54,7 @@ def test_correct_uses_pass(opaline):
         assert opaline.finish(job).expect(0).err == ""
 
 
-def test_a_wait_for_a_request_that_is_never_started_gets_a_note(opaline):
-    result = opaline.finish(start(opaline, build(opaline), "funneled", ["unstarted"])).expect(0)
-    expect_reports(result.err, {"unstarted": "note: ranks 0-1: a persistent request was never started"})
+def test_what_may_be_harmless_gets_a_note(opaline):
+    notes = {"unstarted": "note: ranks 0-1: a persistent request was never started",
+             "answered": "note: rank 0: a send buffer and a receive buffer overlap"}
+    expect_reports(opaline.finish(start(opaline, build(opaline), "funneled", notes)).expect(0).err, notes)
