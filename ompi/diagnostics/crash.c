@@ -51,7 +51,7 @@ static void describe_program_threads(opal_strings_t *lines)
     int count = ompi_program_threads(&threads);
     for (int i = 0, shown = 0; i < count && shown < SHOWN_THREADS; i++) {
         opal_strings_t frames = {0};
-        ompi_thread_stack_describe(&threads[i], SHOWN_FRAMES, &frames);
+        ompi_thread_stack_describe(&threads[i], true, SHOWN_FRAMES, &frames);
         if (frames.count) {
             opal_strings_take(lines, opal_strdup("  on a thread of Opaline, while the program was in:"));
             shown++;

@@ -22,7 +22,7 @@ static struct {
 static char *describe_thread(const ompi_thread_t *thread)
 {
     opal_strings_t frames = {0};
-    ompi_thread_stack_describe(thread, FRAMES_SHOWN, &frames);
+    ompi_thread_stack_describe(thread, false, FRAMES_SHOWN, &frames);
 
     char *text = NULL;
     for (size_t i = 0; i < frames.count; i++) {

@@ -92,15 +92,18 @@ static clockid_t clock_of(int id)
     return (clockid_t)(~(unsigned)id << 3 | THREAD_PROCESSOR_TIME);
 }
 
-static void await_stack_with_timer(const ompi_thread_t *thread, ompi_stack_t *stack)
+static void await_stack_with_timer(const ompi_thread_t *thread, bool may_interrupt, ompi_stack_t *stack)
 {
     struct sigaction before;
     sigaction(SIGURG, NULL, &before);
     bool may_signal = before.sa_handler == SIG_DFL && !(thread->blocked_signals & ompi_signal_bit(SIGURG));
 
+    /* Processor time is looked at only at the kernel's tick, which on a crowded node seldom finds a thread that yields.
+     */
+    clockid_t clock = may_interrupt ? CLOCK_MONOTONIC : clock_of(thread->id);
     timer_t timer;
     struct sigevent event = {.sigev_notify = SIGEV_THREAD_ID, .sigev_signo = SIGURG, ._sigev_un._tid = thread->id};
-    if (!may_signal || timer_create(clock_of(thread->id), &event, &timer) != 0) {
+    if (!may_signal || timer_create(clock, &event, &timer) != 0) {
         await_stack(thread->id, stack);
         return;
     }
@@ -122,18 +125,18 @@ static void await_stack_with_timer(const ompi_thread_t *thread, ompi_stack_t *st
         sigaction(SIGURG, &before, NULL);
 }
 #else
-static void await_stack_with_timer(const ompi_thread_t *thread, ompi_stack_t *stack)
+static void await_stack_with_timer(const ompi_thread_t *thread, bool may_interrupt OPAL_UNUSED, ompi_stack_t *stack)
 {
     await_stack(thread->id, stack);
 }
 #endif
 
-void ompi_thread_stack_describe(const ompi_thread_t *thread, int most, opal_strings_t *texts)
+void ompi_thread_stack_describe(const ompi_thread_t *thread, bool may_interrupt, int most, opal_strings_t *texts)
 {
     ompi_stack_t stack = {0};
     pthread_mutex_lock(&mutex);
     if (!read_blocked_thread(thread->id, &stack))
-        await_stack_with_timer(thread, &stack);
+        await_stack_with_timer(thread, may_interrupt, &stack);
     pthread_mutex_unlock(&mutex);
 
     ompi_stack_describe(&stack, thread->id == script_thread_id ? &script_thread : NULL, 0, most, texts);
