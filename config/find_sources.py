@@ -1,7 +1,7 @@
 """Finds the layers, components and commands, and describes them to Autoconf and Automake. autogen.sh runs it.
 
 LAYER/mca/FRAMEWORK/NAME/ is a component, LAYER/tools/NAME/ is a command, and any other C file is part of its layer's
-library, unless COMMAND_FOLDERS gives it to a command. A directory with a build.am is built by that file alone. Each
+library, unless COMMAND_FOLDERS gives it to commands. A directory with a build.am is built by that file alone. Each
 configure.m4 becomes part of configure.
 """
 from __future__ import annotations
@@ -13,8 +13,9 @@ from pathlib import Path
 
 LIBRARIES = {"opal": "libopaline_pal", "orte": "libopaline_rte", "ompi": "libopaline_mpi", "oshmem": "liboshmem"}
 WITHOUT_PARAMETERS = {"oshmem"}  # so commands need not load it
-# Folders that one command alone needs. They are built into it, since every rank loads the libraries.
-COMMAND_FOLDERS = {Path("orte", name): "mpirun" for name in ("iof", "hnp", "ft", "diagnostics")}
+# Folders that only commands need. They are built into those, since every rank loads the libraries.
+COMMAND_FOLDERS = {**{Path("orte", name): ["mpirun"] for name in ("iof", "hnp", "ft")},
+                   Path("orte/diagnostics"): ["mpirun", "orted", "opaline_collector"]}
 COMPONENT_UTILITIES = ("opal/mca/base/mca.h", "opal/util/report.h", "opal/util/system.h", "opal/util/text.h")
 OUTPUT = Path("config/found")
 
@@ -38,7 +39,8 @@ def read_layer(name: str) -> Layer:
         elif len(parts) > 3 and parts[1] == "tools":
             layer.commands.setdefault(parts[2], []).append(path)
         elif path.parent in COMMAND_FOLDERS:
-            layer.commands.setdefault(COMMAND_FOLDERS[path.parent], []).append(path)
+            for command in COMMAND_FOLDERS[path.parent]:
+                layer.commands.setdefault(command, []).append(path)
         else:
             layer.sources.append(path)
     return layer

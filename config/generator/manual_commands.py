@@ -17,6 +17,7 @@ COMMANDS = (
      "compile and link an MPI or OpenSHMEM program", "--showme:help", "building-programs"),
     ("ompi_info oshmem_info", "describe the installation and its parameters", "--help", ""),
     ("opaline_exec", "run a command with Opaline in the place of any other MPI", "--help", ""),
+    ("opaline_collector", "the process that merges the ranks' reports in a job without mpirun", "--help", ""),
     ("orted", "the daemon that mpirun starts on each other host", "--help", ""),
 )
 

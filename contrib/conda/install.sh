@@ -18,7 +18,7 @@ find "$home" \( -name '*.la' -o -name installed-pages.txt \) -delete
 mkdir -p "$PREFIX/bin" "$PREFIX/etc/conda/activate.d" "$PREFIX/etc/conda/deactivate.d"
 for file in "$home"/bin/*; do
     name=${file##*/}
-    [ "$name" = orted ] || ln -s "../opt/opaline/bin/$name" "$PREFIX/bin/$name.opaline"
+    [ "$name" = orted ] || [ "$name" = opaline_collector ] || ln -s "../opt/opaline/bin/$name" "$PREFIX/bin/$name.opaline"
 done
 ln -s ../opt/opaline/bin/opaline_exec "$PREFIX/bin"
 cp "$RECIPE_DIR/activate.sh" "$PREFIX/etc/conda/activate.d/opaline.sh"

@@ -101,6 +101,8 @@ static void *report_when_crashed(void *unused)
     crash.stage = PREPARED;
     if (await_stage(RECORDED))
         report_crash();
+    ompi_profiler_flush();
+    orte_reports_end();
     crash.stage = REPORTED;
     return unused;
 }
@@ -167,7 +169,6 @@ static void on_crash(int number, siginfo_t *info, void *context)
             hand_over(info, context, __builtin_return_address(0));
         else
             on_further_crash();
-        ompi_profiler_flush();
     }
 
     signal(number, SIG_DFL);

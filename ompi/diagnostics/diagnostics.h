@@ -1,6 +1,6 @@
 /*
- * A rank's side of the tools that find bugs (docs/finding-bugs.md). They send reports to mpirun, which merges those of
- * all ranks (orte/diagnostics).
+ * A rank's side of the tools that find bugs (docs/finding-bugs.md). They send reports to mpirun, or under another
+ * launcher to opaline_collector, which merges those of all ranks (orte/diagnostics).
  *
  *   hang_query.c   says what the rank is waiting for; it is always available
  *   crash.c        shows where the rank has crashed; it is on by default

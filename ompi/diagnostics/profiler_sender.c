@@ -84,6 +84,8 @@ static void *run_sender(void *unused OPAL_UNUSED)
         int number = fatal_signal;
         if (!is_exiting || serving != served_requests)
             ompi_profiler_send(false);
+        if (number)
+            orte_reports_end();
         served_requests = serving;
         if (number)
             die_of(number);

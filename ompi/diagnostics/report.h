@@ -1,4 +1,4 @@
-/* Composes the lines that the tools send to mpirun. orte/protocol/reports.h has their forms. */
+/* Composes the lines that the tools send to mpirun or the collector. orte/protocol/reports.h has their forms. */
 #ifndef OMPI_DIAGNOSTICS_REPORT_H
 #define OMPI_DIAGNOSTICS_REPORT_H
 
@@ -21,7 +21,7 @@ void ompi_report_write_text(ompi_report_t *report, const char *text);
 /* The same, for the last field of a line. */
 void ompi_report_end_line(ompi_report_t *report, const char *format, ...) OPAL_PRINTF(2, 3);
 
-/* Closes the report. Returns false if the launcher is not one that takes reports. */
+/* Closes the report. Returns false if nobody takes reports. */
 bool ompi_report_send(ompi_report_t *report);
 
 typedef enum {

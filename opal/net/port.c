@@ -88,9 +88,29 @@ static void write_name(const opal_port_name_t *name, char text[OPAL_PORT_NAME_MA
                        opal_address_text(&name->addresses.items[i], address));
 }
 
-opal_port_t *opal_port_open(const opal_port_options_t *options, char text[OPAL_PORT_NAME_MAX])
+/* If the name has no number yet, it gets one. */
+static opal_port_t *listen_as(const opal_port_options_t *options, opal_port_name_t *name, const opal_key_t *key)
 {
     static const opal_protocol_t protocol = {.advance = advance_server};
+    opal_port_t *port = opal_alloc(1, sizeof *port);
+    *port = (opal_port_t){.options = *options, .key = *key};
+    opal_listen_options_t listening = {.loop = options->loop,
+                                       .protocol = &protocol,
+                                       .context = port,
+                                       .first_port = name->number,
+                                       .last_port = name->number};
+
+    port->listener = opal_listen(&listening, &name->addresses, &name->number);
+    if (!port->listener) {
+        opal_record_error("cannot listen on a TCP port: %s", strerror(errno));
+        free(port);
+        return NULL;
+    }
+    return port;
+}
+
+opal_port_t *opal_port_open(const opal_port_options_t *options, char text[OPAL_PORT_NAME_MAX])
+{
     opal_port_name_t name = {.is_public = options->owner != NULL};
     opal_random(&name.key, sizeof name.key);
     opal_key_t key = name.key;
@@ -100,17 +120,52 @@ opal_port_t *opal_port_open(const opal_port_options_t *options, char text[OPAL_P
         (opal_public_key(&name.key) != OPAL_SUCCESS || opal_pair_key(options->owner, &key) != OPAL_SUCCESS))
         return NULL;
 
-    opal_port_t *port = opal_alloc(1, sizeof *port);
-    *port = (opal_port_t){.options = *options, .key = key};
-    opal_listen_options_t listening = {.loop = options->loop, .protocol = &protocol, .context = port};
-    port->listener = opal_listen(&listening, &name.addresses, &name.number);
-    if (!port->listener) {
-        opal_record_error("cannot listen on a TCP port: %s", strerror(errno));
-        free(port);
-        return NULL;
-    }
-    write_name(&name, text);
+    opal_port_t *port = listen_as(options, &name, &key);
+    if (port)
+        write_name(&name, text);
     return port;
+}
+
+/* The system hands out no number that a socket is bound to. With SO_REUSEADDR, a listener may still ask for it. */
+int opal_port_reserve(bool other_hosts, opal_port_reservation_t *reservation)
+{
+    opal_port_name_t name = {0};
+    if (choose_addresses(other_hosts, &name.addresses) != OPAL_SUCCESS)
+        return OPAL_ERROR;
+
+    struct sockaddr_in any = {.sin_family = AF_INET};
+    int fd = opal_socket(&opal_loopback, (opal_socket_buffers_t){0});
+    if (fd < 0 || bind(fd, (struct sockaddr *)&any, sizeof any) != 0 ||
+        getsockname(fd, (struct sockaddr *)&any, &(socklen_t){sizeof any}) != 0) {
+        opal_record_error("cannot reserve a TCP port: %s", strerror(errno));
+        close(fd);
+        return OPAL_ERROR;
+    }
+    setsockopt(fd, SOL_SOCKET, SO_REUSEADDR, &(int){1}, sizeof(int));
+    name.number = ntohs(any.sin_port);
+
+    char text[OPAL_PORT_NAME_MAX];
+    write_name(&name, text);
+    *reservation = (opal_port_reservation_t){0};
+    opal_copy_string(reservation->place, sizeof reservation->place, strchr(text, ','));
+    opal_random(&reservation->key, sizeof reservation->key);
+    return OPAL_SUCCESS;
+}
+
+int opal_port_parse_reserved(const opal_port_reservation_t *reservation, opal_port_name_t *name)
+{
+    char key[OPAL_KEY_TEXT];
+    opal_key_to_text(&reservation->key, key);
+    char *text = opal_format(SECRET_PREFIX "%s%.*s", key, (int)sizeof reservation->place, reservation->place);
+    int rc = opal_port_parse(text, name);
+    free(text);
+    return rc;
+}
+
+opal_port_t *opal_port_open_reserved(const opal_port_options_t *options, const opal_port_reservation_t *reservation)
+{
+    opal_port_name_t name;
+    return opal_port_parse_reserved(reservation, &name) == OPAL_SUCCESS ? listen_as(options, &name, &name.key) : NULL;
 }
 
 void opal_port_close(opal_port_t *port)

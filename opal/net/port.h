@@ -47,6 +47,22 @@ typedef struct {
 OPAL_API int opal_port_parse(const char *text, opal_port_name_t *name);
 
 /*
+ * A port that is known before it is open, so that a process which starts later can open it. It is plain data. Only the
+ * key is secret, and the place is the rest of the name.
+ */
+typedef struct {
+    opal_key_t key;
+    char place[OPAL_PORT_NAME_MAX - sizeof "opaline-" - OPAL_KEY_TEXT + 2];
+} opal_port_reservation_t;
+
+/* Keeps a number from other uses for as long as this process lives. Nothing listens there, and libssl is not loaded. */
+OPAL_API int opal_port_reserve(bool other_hosts, opal_port_reservation_t *reservation);
+/* As opal_port_open, on the same host. The options' `other_hosts` and `owner` are not used. */
+OPAL_API opal_port_t *opal_port_open_reserved(const opal_port_options_t *options,
+                                              const opal_port_reservation_t *reservation);
+OPAL_API int opal_port_parse_reserved(const opal_port_reservation_t *reservation, opal_port_name_t *name);
+
+/*
  * On the loop: connects to a port. Within about that many seconds, `done` runs there too and takes the stream.
  * If no connection could be made, the stream's socket is -1 and the cause is recorded.
  */

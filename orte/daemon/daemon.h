@@ -48,6 +48,22 @@ OPAL_API bool orte_daemon_is_exiting(void);
 OPAL_API void orte_signals_catch_for_step(void);
 OPAL_API void orte_standby_start(bool on_host_of_mpirun);
 
+/* What the standby daemon knows of the first job. */
+typedef struct {
+    int size;
+    opal_strings_t command;
+} orte_standby_job_t;
+
+/* How it calls the diagnostics, once it has taken mpirun's place. `report_hang` is as in orte/hnp/hooks.h. */
+typedef struct {
+    void (*take_over)(const orte_standby_job_t *job);
+    void (*report_hang)(void (*then)(void));
+} orte_standby_hooks_t;
+OPAL_API extern const orte_standby_hooks_t *orte_standby_hooks;
+
+/* Tells this daemon, those below it and their ranks that SIGTERM need not wait for a hang report any longer. */
+OPAL_API void orte_signals_end_report(void);
+
 /* Whether the signal is one that a scheduler or a user may send to a job, and that we pass on to the ranks. */
 OPAL_API bool orte_signal_can_be_relayed(int number);
 /* Whether the signal is one after which programs save their work and exit. */

@@ -11,7 +11,7 @@
 #include "orte/tree/combine.h"
 #include "orte/util/procfs.h"
 
-enum { FIRST_JOB = 1, EARLY_LIST_MS = 1000 };
+enum { EARLY_LIST_MS = 1000 };
 
 typedef struct {
     pid_t pid;               /* of its MPI program, or 0 until one has started */
@@ -33,7 +33,7 @@ static bool holds_ranks;
 
 static pid_t pid_of(const orte_child_t *child)
 {
-    bool is_known = child->local->job->id == FIRST_JOB && processes && processes[child->local_rank].pid;
+    bool is_known = child->local->job->id == ORTE_FIRST_JOB && processes && processes[child->local_rank].pid;
     return is_known ? processes[child->local_rank].pid : child->pid;
 }
 
@@ -60,7 +60,7 @@ static void send_list(const orte_local_job_t *local)
     }
 
     orte_contribute(&(orte_contribution_t){.kind = ORTE_FOR_PROCESSES,
-                                           .job = FIRST_JOB,
+                                           .job = ORTE_FIRST_JOB,
                                            .is_from_all = true,
                                            .key = "",
                                            .data = list->bytes,
@@ -71,20 +71,20 @@ static void send_list(const orte_local_job_t *local)
 /* While the ranks are held, the HNP takes a list to mean that they have all arrived. */
 static void send_early_list(void *unused OPAL_UNUSED)
 {
-    const orte_local_job_t *local = orte_local_job(FIRST_JOB);
+    const orte_local_job_t *local = orte_local_job(ORTE_FIRST_JOB);
     if (local && local->running > 0 && arrivals < local->child_count && !holds_ranks)
         send_list(local);
 }
 
 void orte_debugger_ranks_started(const orte_local_job_t *local)
 {
-    if (local->job->id == FIRST_JOB)
+    if (local->job->id == ORTE_FIRST_JOB)
         orte_later(EARLY_LIST_MS, send_early_list, NULL);
 }
 
 void orte_debugger_repeat(void)
 {
-    const orte_local_job_t *local = orte_local_job(FIRST_JOB);
+    const orte_local_job_t *local = orte_local_job(ORTE_FIRST_JOB);
     if (local && (arrivals >= local->child_count || !holds_ranks))
         send_list(local);
 }
@@ -123,7 +123,7 @@ static void on_arrival(void *argument)
 {
     arrival_t *arrival = argument;
     const orte_child_t *child = orte_child_named(arrival->name);
-    if (child && child->local->job->id == FIRST_JOB) {
+    if (child && child->local->job->id == ORTE_FIRST_JOB) {
         take_arrival(child, arrival->process);
     } else {
         let_go(&arrival->process);
@@ -151,7 +151,7 @@ void orte_debugger_note_process(const orte_child_t *child, const char *bytes, si
 static void on_hold(orte_message_t *message)
 {
     holds_ranks = orte_get_int(message) != 0;
-    const orte_local_job_t *local = orte_local_job(FIRST_JOB);
+    const orte_local_job_t *local = orte_local_job(ORTE_FIRST_JOB);
     for (int i = 0; !holds_ranks && local && processes && i < local->child_count; i++)
         let_go(&processes[i]);
 }
@@ -159,7 +159,7 @@ static void on_hold(orte_message_t *message)
 /* A tracer such as strace stops a process all the time, so a stop counts only if the last query has seen it too. */
 static void on_query(orte_message_t *message OPAL_UNUSED)
 {
-    const orte_local_job_t *local = orte_local_job(FIRST_JOB);
+    const orte_local_job_t *local = orte_local_job(ORTE_FIRST_JOB);
     if (!local)
         return;
     if (!processes)

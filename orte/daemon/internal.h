@@ -187,6 +187,10 @@ void orte_on_relay_signal(orte_message_t *message);
 /* Whether this daemon is a task of a Slurm step, so that its own signals are meant for the ranks. */
 bool orte_signals_come_from_slurm(void);
 bool orte_slurm_has_sent_sigterm(void);
+/* Takes the query ORTE_QUERY_REPORT_DONE. */
+void orte_signals_note_report(void);
+/* Whether no hang report has been printed since Slurm's latest SIGTERM. */
+bool orte_signals_await_report(void);
 
 /* standby.c. Every daemon calls these for every job, even for one with no rank on its node. */
 void orte_standby_add_job(const orte_job_t *launched);

@@ -104,7 +104,7 @@ void orte_orphans_kill(bool spare_detached)
 static bool is_marked(pid_t pid)
 {
     opal_strings_t environment = {0};
-    orte_procfs_environment(pid, &environment);
+    orte_procfs_strings(pid, "environ", &environment);
     bool marked = false;
     for (size_t i = 0; i < environment.count && !marked; i++)
         marked = strcmp(environment.items[i], orte_descendant_mark) == 0;

@@ -346,5 +346,7 @@ void orte_on_hang_query(orte_message_t *message)
 {
     const orte_local_job_t *local = orte_local_job(orte_get_int(message));
     uint32_t query = (uint32_t)orte_get_int(message);
+    if (query == ORTE_QUERY_REPORT_DONE)
+        orte_signals_note_report();
     orte_server_notify(local, PMIX_RANK_WILDCARD, ORTE_KEY_HANG_QUERY, &query, PMIX_UINT32);
 }

@@ -7,12 +7,14 @@
  * also reach mpirun, which passes it on to us. So a signal goes through these steps:
  *
  *   1. It is dropped if it has just arrived from the other of those two sources.
- *   2. It waits for a moment, in which Slurm can reach the watchdog.
+ *   2. It waits for a moment, in which Slurm can reach the watchdog. SIGTERM first waits for the hang report, which
+ *      the ranks must be alive for.
  *   3. It goes to the ranks, unless the watchdog has got it.
  */
 #include "orte/daemon/internal.h"
 
 #include "opal/util/system.h"
+#include "orte/protocol/protocol.h"
 
 #include <signal.h>
 
@@ -27,7 +29,8 @@ static struct {
 } signals[NSIG];
 
 static bool in_step;
-static bool has_had_sigterm;
+static uint64_t sigterm_at; /* the latest from Slurm, or 0 */
+static uint64_t reported_at;
 
 bool orte_signal_can_be_relayed(int number)
 {
@@ -51,7 +54,7 @@ bool orte_signals_come_from_slurm(void)
 
 bool orte_slurm_has_sent_sigterm(void)
 {
-    return has_had_sigterm;
+    return sigterm_at != 0;
 }
 
 /* Whether an earlier arrival, if there was one, is so recent that a later one is the same signal. */
@@ -63,6 +66,9 @@ static bool is_same_signal(uint64_t earlier, uint64_t later)
 static void deliver(void *argument)
 {
     int number = (int)(intptr_t)argument;
+    if (!signals[number].pending_at)
+        return;
+
     uint64_t watchdog_at = in_step ? orte_watchdog_signalled_at(number) : 0;
     bool reached_descendants = is_same_signal(watchdog_at, signals[number].pending_at);
     signals[number].pending_at = 0;
@@ -79,6 +85,28 @@ static void deliver(void *argument)
             orte_children_signal(local, SIGCONT);
         }
     }
+}
+
+static void deliver_soon(int number)
+{
+    orte_later(in_step ? SETTLE_MS : 0, deliver, (void *)(intptr_t)number);
+}
+
+void orte_signals_end_report(void)
+{
+    ORTE_SEND_NUMBERS(ORTE_HANG_QUERY, ORTE_EVERY_NODE, ORTE_FIRST_JOB, ORTE_QUERY_REPORT_DONE);
+}
+
+void orte_signals_note_report(void)
+{
+    reported_at = opal_now();
+    if (signals[SIGTERM].pending_at)
+        deliver_soon(SIGTERM);
+}
+
+bool orte_signals_await_report(void)
+{
+    return reported_at < sigterm_at;
 }
 
 static void arrive(int number, source_t source)
@@ -99,7 +127,10 @@ static void arrive(int number, source_t source)
         return;
 
     signals[number].pending_at = now;
-    orte_later(in_step ? SETTLE_MS : 0, deliver, (void *)(intptr_t)number);
+    if (number == SIGTERM && !orte_is_recent_report(reported_at))
+        orte_later(ORTE_REPORT_WAIT_MS, deliver, (void *)(intptr_t)number);
+    else
+        deliver_soon(number);
 }
 
 void orte_on_relay_signal(orte_message_t *message)
@@ -113,7 +144,7 @@ void orte_on_relay_signal(orte_message_t *message)
 static void on_signal(evutil_socket_t number, short what OPAL_UNUSED, void *unused OPAL_UNUSED)
 {
     if (number == SIGTERM)
-        has_had_sigterm = true;
+        sigterm_at = opal_now();
     if (number != SIGCONT && number != SIGTSTP)
         ORTE_SEND_NUMBERS(ORTE_DAEMON_SIGNALLED, ORTE_HNP, number);
     if (number != SIGQUIT)

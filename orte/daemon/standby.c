@@ -11,7 +11,8 @@
  *   2. A daemon that loses mpirun waits a moment for Slurm's SIGTERM. If none comes, it ends its ranks as usual.
  *   3. Otherwise it connects to the standby. The daemons below it stay its children, and it tells them.
  *   4. All daemons send again the requests that mpirun may have taken with it.
- *   5. The standby routes between the daemons, ends fences, and writes output to mpirun's own descriptors.
+ *   5. The standby routes between the daemons, ends fences, and writes output to mpirun's own descriptors. It
+ *      also prints the hang report, unless mpirun has.
  *
  * A daemon that has no standby, or cannot reach it, acts for the HNP itself. Each exits once it has nothing left to do.
  */
@@ -28,6 +29,7 @@
 enum {
     SIGTERM_WAIT_MS = 3000, /* from the loss of mpirun */
     DAEMON_WAIT_MS = 10000, /* for which the standby waits for the other daemons */
+    REPORT_DELAY_MS = 3000, /* for which it waits for them before the hang report */
     CONNECT_SECONDS = 10,
     POLL_MS = 100,
     LAST_EPOCH = INT32_MAX, /* that begins when mpirun is replaced */
@@ -38,11 +40,14 @@ typedef struct {
     hwloc_bitmap_t in_fence; /* the nodes that have reached the current fence */
 } job_t;
 
+const orte_standby_hooks_t *orte_standby_hooks;
+
 static bool is_standby;
 static char *port_name;      /* of the standby, or NULL */
 static uint64_t hnp_lost_at; /* or 0 */
 
 /* Only the standby uses these. */
+static orte_standby_job_t first_job;
 static opal_map_t jobs;              /* by id */
 static hwloc_bitmap_t expected;      /* the other nodes that have ranks, and have not rejoined yet */
 static opal_stream_t *early_streams; /* of daemons that have connected before we act for the HNP */
@@ -116,6 +121,12 @@ void orte_standby_add_job(const orte_job_t *launched)
     if (!is_standby || opal_map_get(&jobs, (uint64_t)launched->id))
         return;
 
+    if (launched->id == ORTE_FIRST_JOB) {
+        first_job.size = launched->size;
+        for (size_t i = 0; i < launched->apps[0].argv.count; i++)
+            opal_strings_take(&first_job.command, opal_strdup(launched->apps[0].argv.items[i]));
+    }
+
     job_t *job = opal_alloc(1, sizeof *job);
     *job = (job_t){.nodes = hwloc_bitmap_dup(launched->layout.nodes), .in_fence = hwloc_bitmap_alloc()};
     opal_map_put(&jobs, (uint64_t)launched->id, job);
@@ -174,6 +185,25 @@ static void on_output(orte_message_t *message)
     }
 }
 
+static void report_when_rejoined(void *unused OPAL_UNUSED)
+{
+    if (!hwloc_bitmap_iszero(expected) && !has_waited(REPORT_DELAY_MS))
+        orte_later(POLL_MS, report_when_rejoined, NULL);
+    else
+        orte_standby_hooks->report_hang(orte_signals_end_report);
+}
+
+/* A daemon that is on its own sees only a part of the job, so it reports nothing. */
+static void take_over_diagnostics(void)
+{
+    if (first_job.size)
+        orte_standby_hooks->take_over(&first_job);
+    if (first_job.size && orte_signals_await_report())
+        report_when_rejoined(NULL);
+    else
+        orte_signals_end_report();
+}
+
 static void act_for_hnp(void)
 {
     orte_daemon_log("acting for mpirun, which is gone");
@@ -188,6 +218,7 @@ static void act_for_hnp(void)
         early_count--;
         admit(early_streams[early_count], NULL);
     }
+    take_over_diagnostics();
 }
 
 static bool has_work_left(void)

@@ -10,6 +10,11 @@
 orte_diag_config_t orte_diag_config;
 const orte_diag_launcher_t *orte_diag_launcher;
 
+static bool is_for_closed_trace(const char *type)
+{
+    return orte_diag_config.follows_mpirun && opal_word_index("event,omitted", type) >= 0;
+}
+
 static void take_line(int rank, char *line)
 {
     const char *type = orte_diag_take_field(&line);
@@ -19,7 +24,7 @@ static void take_line(int rank, char *line)
         return;
     else if (opal_word_index("answer,wait,item,wants,holds", type) >= 0)
         orte_diag_hang_take(rank, type, line);
-    else if (orte_diag_config.profile_directory)
+    else if (orte_diag_config.profile_directory && !is_for_closed_trace(type))
         orte_diag_profile_take(rank, type, line);
 }
 
@@ -48,7 +53,7 @@ void orte_diag_finish(void)
 void orte_diag_start(const orte_diag_launcher_t *launcher)
 {
     orte_diag_launcher = launcher;
-    if (orte_diag_config.profile_directory)
+    if (orte_diag_config.profile_directory && !orte_diag_config.follows_mpirun)
         orte_diag_profile_start();
     orte_diag_hang_start(orte_diag_config.check);
 }

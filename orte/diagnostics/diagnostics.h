@@ -12,10 +12,14 @@
 typedef struct {
     bool check;                    /* --check */
     const char *profile_directory; /* --profile, or NULL */
+    bool follows_mpirun;           /* mpirun is gone, and the trace that it has written stays as it is. */
 } orte_diag_config_t;
 
-/* The command line fills it in. */
+/* mpirun's command line fills it in. */
 extern orte_diag_config_t orte_diag_config;
+
+/* After mca_start: adds to it what the watch_ parameters ask for. */
+int orte_diag_read_parameters(void);
 
 /* Creates the directory of --profile, so that a bad one is refused before the job has run. */
 int orte_diag_make_profile_directory(const char *path);

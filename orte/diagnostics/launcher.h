@@ -1,6 +1,6 @@
 /*
- * What the analysis needs from the process that runs it. That is mpirun (orte/tools/mpirun/diagnostics.c), unless
- * another launcher has started the job. So the analysis learns all else, such as the hosts, from the ranks' reports.
+ * What the analysis needs from the process that runs it. That is mpirun, the daemon that takes its place, or under
+ * another launcher opaline_collector. So the analysis learns all else, such as the hosts, from the ranks' reports.
  */
 #ifndef ORTE_DIAGNOSTICS_LAUNCHER_H
 #define ORTE_DIAGNOSTICS_LAUNCHER_H

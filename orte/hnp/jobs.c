@@ -182,7 +182,7 @@ static void launch(orte_hnp_job_t *run)
     orte_iof_output_open(job);
     if (orte_hnp_ft)
         orte_hnp_ft->job_launching(job);
-    if (job->id == 1)
+    if (job->id == ORTE_FIRST_JOB)
         orte_hnp_debugger_launching(job);
 
     opal_log(plm, OPAL_LOG_DECISION, "launching %d ranks on %d hosts", job->size, run->active_nodes);

@@ -1,10 +1,9 @@
 /*
  *   SIGINT, SIGTERM, SIGHUP     end the job; a second one kills the ranks at once
- *   SIGTERM in an allocation    is passed on, and the ranks may take as long as the scheduler allows
- *   SIGUSR1, SIGUSR2, SIGCONT   are passed on, as are SIGALRM, SIGABRT and those of --forward-signals
- *   SIGUSR1                     only releases the ranks, while --stop-in-init holds them
- *   SIGTSTP                     stops the ranks and mpirun
- *   SIGQUIT                     prints what the ranks are doing
+ *   SIGTERM in an allocation    is passed on after a hang report, and the ranks may take as long as the scheduler
+ * allows SIGUSR1, SIGUSR2, SIGCONT   are passed on, as are SIGALRM, SIGABRT and those of --forward-signals SIGUSR1 only
+ * releases the ranks, while --stop-in-init holds them SIGTSTP                     stops the ranks and mpirun SIGQUIT
+ * prints what the ranks are doing
  */
 #include "orte/hnp/signals.h"
 
@@ -17,6 +16,7 @@
 #include "orte/iof/terminal.h"
 #include "orte/iof/writer.h"
 #include "orte/mca/ras/ras.h"
+#include "orte/protocol/protocol.h"
 #include "orte/util/signal_names.h"
 
 #include <poll.h>
@@ -43,7 +43,8 @@ static struct {
     uint64_t interrupted_at; /* the time of the first signal that ended the job, or 0 */
     bool by_keyboard;
     bool got_scheduler_sigterm;
-    size_t backlog; /* at the last check of the reader */
+    uint64_t reported_at; /* the time of the last hang report for a SIGTERM, or 0 */
+    size_t backlog;       /* at the last check of the reader */
     int reader_checks;
 } signals;
 
@@ -98,6 +99,25 @@ static void allow_checkpoint(int number)
     }
 }
 
+static void on_reported(void)
+{
+    signals.reported_at = opal_now();
+    orte_signals_end_report();
+}
+
+/* A scheduler's SIGTERM usually means the time limit. The daemons hold it back until the report is printed. */
+static void relay_scheduler_signal(int number)
+{
+    ORTE_SEND_NUMBERS(ORTE_RELAY_SIGNAL, ORTE_EVERY_NODE, number);
+    if (number != SIGTERM)
+        return;
+
+    if (orte_is_recent_report(signals.reported_at) || orte_hnp_is_terminating())
+        orte_signals_end_report();
+    else
+        orte_hnp_diagnostics->report_hang(on_reported);
+}
+
 /* Slurm has signalled a daemon. As under srun, that is no failure in itself: the way the ranks end decides. */
 static void on_daemon_signalled(orte_message_t *message)
 {
@@ -111,7 +131,7 @@ static void on_daemon_signalled(orte_message_t *message)
     if (orte_signal_asks_to_end(number)) {
         /* All ranks must hear of an end, even if Slurm has signalled only one of several steps. */
         allow_checkpoint(number);
-        ORTE_SEND_NUMBERS(ORTE_RELAY_SIGNAL, ORTE_EVERY_NODE, number);
+        relay_scheduler_signal(number);
     } else if (number == SIGQUIT) {
         orte_hnp_diagnostics->report_hang(NULL);
     } else {
@@ -129,7 +149,7 @@ static void on_scheduler_sigterm(void)
     signals.got_scheduler_sigterm = true;
     fail_by_signal(SIGTERM);
     allow_checkpoint(SIGTERM);
-    ORTE_SEND_NUMBERS(ORTE_RELAY_SIGNAL, ORTE_EVERY_NODE, SIGTERM);
+    relay_scheduler_signal(SIGTERM);
 }
 
 static void on_interrupt(int number)
@@ -152,6 +172,8 @@ static void forward(int number)
         ORTE_SEND_NUMBERS(ORTE_RELAY_SIGNAL, ORTE_EVERY_NODE, number);
     else
         ORTE_SEND_NUMBERS(ORTE_SIGNAL, ORTE_EVERY_NODE, 0, number, false);
+    if (number == SIGTERM)
+        orte_signals_end_report();
 }
 
 static void on_signal(evutil_socket_t number, short what OPAL_UNUSED, void *unused OPAL_UNUSED)

@@ -13,6 +13,9 @@
 
 enum { ORTE_INPUT_NONE = -1, ORTE_INPUT_ALL = -2 };
 
+/* The id of the job of mpirun's command line. */
+enum { ORTE_FIRST_JOB = 1 };
+
 /* One program of the command line, which Open MPI calls an application context. Any string may be NULL. */
 typedef struct {
     opal_strings_t argv;

@@ -2,6 +2,7 @@
 #ifndef ORTE_PROTOCOL_PROTOCOL_H
 #define ORTE_PROTOCOL_PROTOCOL_H
 
+#include "opal/util/system.h"
 #include "opal/util/text.h"
 
 /* The process id of the node's daemon. It is set only under our own launcher. */
@@ -56,6 +57,19 @@
 #define ORTE_EVENT_FROM_HNP (PMIX_EXTERNAL_ERR_BASE - 77)
 #define ORTE_KEY_HANG_QUERY "opaline.hang-query"           /* a uint32_t, the number of the query; see reports.h */
 #define ORTE_KEY_FT_NOTIFICATION "opaline.ft-notification" /* bytes, as in ft.h */
+
+/*
+ * After a scheduler's SIGTERM, the ranks stay until the hang report is printed. A query with this number says that it
+ * is. They wait no longer than that time, in case nobody is left to print one.
+ */
+enum { ORTE_QUERY_REPORT_DONE = 0, ORTE_REPORT_WAIT_MS = 10000 };
+
+/* One signal of a scheduler arrives in several ways and at several times, so a report serves for a while. */
+static inline bool orte_is_recent_report(uint64_t printed_at)
+{
+    enum { SERVES_SECONDS = 3 };
+    return printed_at && opal_now() - printed_at < SERVES_SECONDS * OPAL_SECOND;
+}
 
 /*
  * A singleton that needs a launcher runs mpirun with this option, and with a socket as standard input. mpirun writes

@@ -13,11 +13,17 @@
 
 static void (*last_call)(void);
 static pid_t registering_pid; /* a forked child inherits the handlers, and must not make the call */
+static int exit_status;
 
 void orte_call_last(void (*function)(void))
 {
     registering_pid = getpid();
     last_call = function;
+}
+
+int orte_own_exit_status(void)
+{
+    return exit_status;
 }
 
 static void finish(void)
@@ -29,8 +35,9 @@ static void finish(void)
 #if OPAL_HAVE_ON_EXIT
 static bool handler_has_run, destructor_has_run;
 
-static void exit_handler(int status OPAL_UNUSED, void *unused OPAL_UNUSED)
+static void exit_handler(int status, void *unused OPAL_UNUSED)
 {
+    exit_status = status;
     handler_has_run = true;
     if (destructor_has_run)
         finish();

@@ -9,6 +9,8 @@ bool orte_send_launcher(const char *key, const void *bytes, size_t length);
 
 /* exit.c. Has this process, but no forked copy of it, call the function as the very last step of `exit`. */
 void orte_call_last(void (*function)(void));
+/* The status that the program has given to `exit`, or 0 where the C library does not tell. */
+int orte_own_exit_status(void);
 
 /* ft.c. Takes a notification of orte/protocol/ft.h, on PMIx's thread. */
 void orte_ft_on_notification(const void *bytes, size_t length);

@@ -18,7 +18,9 @@
 #include "opal/util/text.h"
 #include "orte/mca/pmi/base/base.h"
 #include "orte/protocol/protocol.h"
+#include "orte/runtime/collector.h"
 #include "orte/runtime/internal.h"
+#include "orte/runtime/report_signals.h"
 
 #include <signal.h>
 #include <stdio.h>
@@ -92,14 +94,24 @@ static bool is_oversubscribed(void)
            (opal_self.node_size > sysconf(_SC_NPROCESSORS_ONLN) || opal_self.node_size > opal_cpu_quota());
 }
 
+/* Only its tasks' statuses can make another launcher's job fail, so rank 0 takes on that of the collector. */
 static void disconnect(void)
 {
+    orte_report_signals_await_end();
+    int status = orte_collector_leave(initialized ? ORTE_COLLECT_FAILS : ORTE_COLLECT_DONE);
     orte_pmi->disconnect(initialized);
+
+    if (status && !orte_own_exit_status()) {
+        fflush(NULL);
+        _exit(status);
+    }
 }
 
 static void on_hang_query(uint32_t query)
 {
-    if (orte_question_hook)
+    if (query == ORTE_QUERY_REPORT_DONE)
+        orte_report_signals_note_done();
+    else if (orte_question_hook)
         orte_question_hook(query);
 }
 
@@ -212,9 +224,36 @@ bool orte_send_launcher(const char *key, const void *bytes, size_t length)
     return orte_pmi && orte_pmi->send && orte_pmi->send(key, bytes, length);
 }
 
+int orte_reports_start(bool for_tool, bool on_signals)
+{
+    /* Only our own launcher keeps modexes private. */
+    if (opal_self.modex_is_private) {
+        if (on_signals && (getenv("SLURM_JOB_ID") || getenv("PBS_JOBID") || getenv("LSB_JOBID")))
+            orte_report_signals_start(false);
+        return OPAL_SUCCESS;
+    }
+
+    /* A program that a rank runs has only inherited the parameters, and must not replace the job's profile. */
+    if (for_tool && !orte_rank_lock()->is_child) {
+        if (on_signals)
+            orte_report_signals_start(true);
+        return orte_collector_start();
+    }
+
+    if (on_signals && orte_process.size > 1 && orte_collector_prepare() == OPAL_SUCCESS)
+        orte_report_signals_start(true);
+    return OPAL_SUCCESS;
+}
+
 bool orte_tell_launcher(const void *bytes, size_t length)
 {
-    return orte_send_launcher(ORTE_KEY_REPORT, bytes, length);
+    return orte_collector_send(ORTE_COLLECT_REPORT, bytes, length) ||
+           orte_send_launcher(ORTE_KEY_REPORT, bytes, length);
+}
+
+void orte_reports_end(void)
+{
+    orte_collector_leave(ORTE_COLLECT_FAILS);
 }
 
 void orte_abort(int status, const char *message)
@@ -224,6 +263,7 @@ void orte_abort(int status, const char *message)
     if (orte_abort_hook)
         orte_abort_hook();
     orte_rank_lock();
+    orte_reports_end();
 
     /* Before a component is selected, the only launcher that can be told is our own. */
     const orte_pmi_t *pmi = orte_pmi ? orte_pmi : orte_pmi_builtin("pmix");

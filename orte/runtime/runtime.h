@@ -33,11 +33,18 @@ OPAL_API int orte_fence(orte_fence_t kind);
 OPAL_API void orte_set_initialized(bool initialized);
 
 /*
- * Sends mpirun a report of orte/protocol/reports.h, which arrives before the news of this rank's exit. Any thread but
- * PMIx's may call it. Returns false under another launcher, or under none.
+ * Makes sure that somebody takes this rank's reports: mpirun, or else the collector of orte/protocol/collector.h. For
+ * a tool, that is started now, and this waits for all ranks. With `on_signals`, see report_signals.h. Call it once.
+ */
+OPAL_API int orte_reports_start(bool for_tool, bool on_signals);
+/*
+ * Sends a report of orte/protocol/reports.h, which arrives before the news of this rank's exit. Any thread but PMIx's
+ * may call it. Returns false if nobody takes reports.
  */
 OPAL_API bool orte_tell_launcher(const void *bytes, size_t length);
-/* If set, it is called on PMIx's thread whenever mpirun asks what this rank is waiting for. */
+/* A signal is about to end this rank. It waits until the collector, which would die with the job, has printed. */
+OPAL_API void orte_reports_end(void);
+/* If set, it is called on a thread of the library whenever this rank is asked what it is waiting for. */
 OPAL_API extern void (*orte_question_hook)(uint32_t query);
 
 /* Ends the job. If several ranks do so, mpirun prints only the first message. It works before orte_start. */

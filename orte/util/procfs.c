@@ -100,16 +100,16 @@ orte_procfs_tracing_t orte_procfs_tracing(pid_t pid)
     return tracing;
 }
 
-void orte_procfs_environment(pid_t pid, opal_strings_t *environment)
+void orte_procfs_strings(pid_t pid, const char *file, opal_strings_t *strings)
 {
-    FILE *stream = open_file(pid, "environ");
+    FILE *stream = open_file(pid, file);
     if (!stream)
         return;
 
     char *entry = NULL;
     size_t capacity = 0;
     while (getdelim(&entry, &capacity, '\0', stream) > 0)
-        opal_strings_take(environment, opal_strdup(entry));
+        opal_strings_take(strings, opal_strdup(entry));
     free(entry);
     fclose(stream);
 }

@@ -39,8 +39,8 @@ size_t orte_procfs_list(pid_t **pids);
 /* Reads the start of /proc/PID/FILE as a string, which is empty if that fails. */
 void orte_procfs_read(pid_t pid, const char *file, char *text, size_t capacity);
 
-/* Appends the entries NAME=VALUE with which the process's program was started. */
-void orte_procfs_environment(pid_t pid, opal_strings_t *environment);
+/* Appends the strings of a file that ends each with a null byte: "environ" or "cmdline". */
+OPAL_API void orte_procfs_strings(pid_t pid, const char *file, opal_strings_t *strings);
 
 /*
  * Lists the open descriptors of this process, and returns false if it cannot. The list includes the descriptor through

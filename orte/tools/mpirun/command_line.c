@@ -10,7 +10,6 @@
 
 #include "opal/mca/base/mca.h"
 #include "opal/util/report.h"
-#include "orte/diagnostics/diagnostics.h"
 #include "orte/hnp/hnp.h"
 #include "orte/tools/mpirun/options.h"
 #include "orte/util/words.h"
@@ -377,9 +376,6 @@ int mpirun_parse(int argc, char **argv, orte_job_t *job)
         return OPAL_ERROR;
     if (mpirun_read_tune_files(job) != OPAL_SUCCESS || mpirun_apply_variables(job) != OPAL_SUCCESS ||
         mpirun_apply_pinning(job) != OPAL_SUCCESS)
-        return OPAL_ERROR;
-    if (mpirun_options.traces && !orte_diag_config.profile_directory &&
-        mpirun_expand(job, "--profile %", "opaline-profile") != OPAL_SUCCESS)
         return OPAL_ERROR;
     return finish(job);
 }

@@ -24,7 +24,6 @@ typedef struct {
     char *global_directory, *global_path; /* for each program that has no --wdir or --path of its own */
     bool has_timeout, has_universe_size;
     bool needs_allocation;
-    bool traces;
     mpirun_export_t export;
     opal_strings_t unexported; /* names that MPIRUN_EXPORT_ALL leaves out */
     opal_strings_t tune_files;

@@ -1,6 +1,7 @@
 /* mpirun: reads the command line, finds the hosts, and hands the job to the HNP (orte/hnp/hnp.h). */
 #include "opal/util/report.h"
 #include "orte/daemon/daemon.h"
+#include "orte/diagnostics/diagnostics.h"
 #include "orte/ft/arbiter.h"
 #include "orte/hnp/hnp.h"
 #include "orte/hnp/signals.h"
@@ -42,6 +43,8 @@ static int read_settings(int argc, char **argv, orte_job_t *job)
     if (mca_start(mca_every_layer, !job->adopted && !orte_hnp_config.is_quiet) != OPAL_SUCCESS)
         return OPAL_ERROR;
     orte_allow_debuggers();
+    if (!job->adopted && orte_diag_read_parameters() != OPAL_SUCCESS)
+        return OPAL_ERROR;
     if (mpirun_export_defaults(job) != OPAL_SUCCESS || orte_hnp_signals_configure() != OPAL_SUCCESS)
         return OPAL_ERROR;
     if (mpirun_options.pid_file && report_pid(mpirun_options.pid_file) != OPAL_SUCCESS)

@@ -243,12 +243,12 @@ static int profile(orte_job_t *job, char **values)
     if (orte_diag_make_profile_directory(values[0]) != OPAL_SUCCESS)
         return OPAL_ERROR;
     orte_diag_config.profile_directory = opal_strdup(values[0]);
+    mpirun_export_parameter(job, "watch_profile_directory", values[0]);
     return mpirun_export_parameter(job, "watch_profile", "true");
 }
 
 static int trace(orte_job_t *job, char **values OPAL_UNUSED)
 {
-    mpirun_options.traces = true;
     return mpirun_export_parameter(job, "watch_trace", "true");
 }
 

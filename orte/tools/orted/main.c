@@ -12,6 +12,7 @@
 #include "orte/daemon/inheritance.h"
 #include "orte/job/topology.h"
 #include "orte/mca/plm/plm.h"
+#include "orte/tools/orted/diagnostics.h"
 #include "orte/tree/bootstrap.h"
 #include "orte/util/slurm.h"
 
@@ -53,6 +54,7 @@ static int read_parameters(const orte_job_t *job)
 /* Exit handlers must not run, because PMIx's threads are still running. */
 static void on_finished(void)
 {
+    orted_finish_diagnostics();
     orte_disconnect_parent();
     _exit(EXIT_SUCCESS);
 }
@@ -137,6 +139,7 @@ int main(int argc, char **argv)
 
     if (listens && orte_slurm_in_step()) {
         orte_signals_catch_for_step();
+        orted_prepare_diagnostics();
         orte_standby_start(is_on_host_of_mpirun);
     } else {
         /* A scheduler sends these to every process of the job, and so also to mpirun, which passes them on. */

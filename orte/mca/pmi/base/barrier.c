@@ -10,14 +10,16 @@
  * barrier takes 2 log P steps. A subtree is a range of ranks, so with the usual placement most edges stay in a node.
  *
  * The two words of each message are the sender's process id and its PID namespace, from which liveness.c learns whom to
- * watch. In the last barrier the id is 0, since the sender is then free to exit.
+ * watch. In the last barrier the id is 0, since the sender is then free to exit. secret.h explains the payloads.
  */
 #include "orte/mca/pmi/base/base.h"
 
 #include "opal/mca/btl/btl.h"
 #include "opal/progress/wait.h"
 #include "opal/util/assert.h"
+#include "opal/util/map.h"
 #include "opal/util/report.h"
+#include "orte/mca/pmi/base/secret.h"
 
 #include <unistd.h>
 
@@ -29,9 +31,10 @@ typedef struct {
     opal_progress_callback_t callback;
     const int *peers;
     int peer_count;
-    unsigned am_id; /* of the messages to send */
-    int unsent;     /* how many peers, from the first on, have yet to be sent theirs */
-    int *received;  /* the counter of the messages to await, or NULL */
+    const orte_secret_payload_t *payloads; /* one for each peer, or NULL if it sends nothing */
+    unsigned am_id;                        /* of the messages to send */
+    int unsent;                            /* how many peers, from the first on, have yet to be sent theirs */
+    int *received;                         /* the counter of the messages to await, or NULL */
     const opal_proc_t *failed_peer;
     atomic_bool done;
 } step_t;
@@ -44,6 +47,17 @@ static int arrivals, releases;
 /* What the messages of the current barrier carry. */
 static uint64_t own_pid, own_pid_space;
 
+/* The payloads that have come, under the VCI's lock: those of the children by their ranks, and that of the parent. */
+static opal_map_t requests;
+static orte_secret_payload_t answer;
+_Static_assert(sizeof answer.content <= OPAL_AM_SHORT_MIN, "a payload fits into a short message");
+
+static void keep_payload(orte_secret_payload_t *kept, const void *payload, size_t length)
+{
+    kept->length = OPAL_MIN(length, sizeof kept->content);
+    opal_copy(&kept->content, payload, kept->length);
+}
+
 /* A process id means something only in its own PID namespace. */
 static void watch_sender(const opal_endpoint_t *sender, uint64_t pid, uint64_t pid_space)
 {
@@ -51,17 +65,22 @@ static void watch_sender(const opal_endpoint_t *sender, uint64_t pid, uint64_t p
         orte_liveness_watch((int)opal_name_rank(sender->proc->name), (pid_t)pid);
 }
 
-static bool on_arrived(opal_endpoint_t *from, uint64_t pid, uint64_t pid_space, const void *payload OPAL_UNUSED,
-                       size_t length OPAL_UNUSED)
+static bool on_arrived(opal_endpoint_t *from, uint64_t pid, uint64_t pid_space, const void *payload, size_t length)
 {
+    if (length) {
+        orte_secret_payload_t *request = opal_alloc(1, sizeof *request);
+        keep_payload(request, payload, length);
+        opal_map_put(&requests, opal_name_rank(from->proc->name), request);
+    }
     watch_sender(from, pid, pid_space);
     arrivals++;
     return false;
 }
 
-static bool on_released(opal_endpoint_t *from, uint64_t pid, uint64_t pid_space, const void *payload OPAL_UNUSED,
-                        size_t length OPAL_UNUSED)
+static bool on_released(opal_endpoint_t *from, uint64_t pid, uint64_t pid_space, const void *payload, size_t length)
 {
+    if (length)
+        keep_payload(&answer, payload, length);
     watch_sender(from, pid, pid_space);
     releases++;
     return false;
@@ -98,7 +117,8 @@ static bool advance(opal_progress_callback_t *callback, bool armed)
             step->failed_peer = endpoint->proc;
             return finish(step);
         }
-        if (!opal_am_short(endpoint, step->am_id, own_pid, own_pid_space, "", 0)) {
+        const orte_secret_payload_t *payload = &step->payloads[step->unsent - 1];
+        if (!opal_am_short(endpoint, step->am_id, own_pid, own_pid_space, &payload->content, payload->length)) {
             if (armed)
                 opal_path_arm(&endpoint->messages);
             return happened;
@@ -140,6 +160,31 @@ static int run(step_t *step)
     return OPAL_SUCCESS;
 }
 
+/* The cryptography is done under no lock. A child sends no other request before it has been released. */
+static int release_children(const int *children, int count)
+{
+    orte_secret_payload_t *payloads = opal_alloc((size_t)count + 1, sizeof *payloads);
+    opal_lock(&vci->lock);
+    for (int i = 0; i < count; i++) {
+        orte_secret_payload_t *request = opal_map_get(&requests, (uint64_t)children[i]);
+        if (request)
+            payloads[i] = *request;
+        opal_map_put(&requests, (uint64_t)children[i], NULL);
+        free(request);
+    }
+    opal_unlock(&vci->lock);
+
+    orte_secret_read_answer(&answer);
+    for (int i = 0; i < count; i++)
+        orte_secret_answer(&payloads[i]);
+
+    /* The last child has the largest subtree, and a step sends to it first. */
+    int rc = run(
+        &(step_t){.peers = children, .peer_count = count, .payloads = payloads, .am_id = AM_RELEASED, .unsent = count});
+    free(payloads);
+    return rc;
+}
+
 int orte_pmi_barrier(bool is_last)
 {
     own_pid = is_last ? 0 : (uint64_t)getpid();
@@ -160,16 +205,17 @@ int orte_pmi_barrier(bool is_last)
     int parent = (int)(rank - rank % (weight * RADIX));
     int parent_count = rank > 0 ? 1 : 0;
 
-    /* The last child has the largest subtree, and a step sends to it first. */
+    orte_secret_payload_t request;
+    orte_secret_write_request(&request);
     step_t gather = {.peers = children, .peer_count = child_count, .received = &arrivals};
     step_t report = {.peers = &parent,
                      .peer_count = parent_count,
+                     .payloads = &request,
                      .am_id = AM_ARRIVED,
                      .unsent = parent_count,
                      .received = &releases};
-    step_t release = {.peers = children, .peer_count = child_count, .am_id = AM_RELEASED, .unsent = child_count};
 
     if (run(&gather) != OPAL_SUCCESS || run(&report) != OPAL_SUCCESS)
         return OPAL_ERROR;
-    return run(&release);
+    return release_children(children, child_count);
 }

@@ -175,7 +175,7 @@ static int count_tasks(const launcher_t **found)
         tasks = tasks_by_variables(environ, &lineage, found);
     for (size_t i = 0; tasks == NO_EVIDENCE && i < lineage.count; i++) {
         opal_strings_t environment = {0};
-        orte_procfs_environment(lineage.ancestors[i], &environment);
+        orte_procfs_strings(lineage.ancestors[i], "environ", &environment);
         tasks = tasks_by_variables(environment.items, &lineage, found);
         opal_strings_free(&environment);
     }
