@@ -5,11 +5,11 @@
 #include "opal/staging/staging.h"
 
 /*
- * pool.c. Gives a pinned chunk for the device buffer at that address, or NULL if all are in use. It fails if the driver
- * cannot pin even one.
+ * pool.c. Gives pinned memory for up to a chunk of the device buffer at that address, or NULL if all is in use. It
+ * fails if the driver cannot pin even one chunk. The memory is given back with the same size.
  */
-int staging_pool_take(const opal_accelerator_t *driver, const void *address, char **chunk);
-void staging_pool_give_back(char *chunk);
+int staging_pool_take(const opal_accelerator_t *driver, const void *address, size_t size, char **memory);
+void staging_pool_give_back(char *memory, size_t size);
 
 /* layout.c. The address of a buffer's first packed byte. */
 char *staging_first_byte(const opal_buffer_t *buffer);

@@ -17,8 +17,8 @@ enum { CHUNKS_MAX = 4 };
 
 typedef struct {
     char *memory;
-    bool is_pinned;
-    size_t start, end; /* The positions of its bytes. */
+    size_t pinned_size; /* What it has taken from the pool. It is 0 for ordinary memory. */
+    size_t start, end;  /* The positions of its bytes. */
     bool is_copying;
     opal_accelerator_batch_t batch;
 } chunk_t;
@@ -99,17 +99,17 @@ static void start_copy(opal_staging_t *staging, chunk_t *chunk)
 static chunk_t *add_chunk(opal_staging_t *staging)
 {
     char *pinned;
+    size_t size = OPAL_MIN(staging->length - staging->assigned, (size_t)OPAL_STAGING_CHUNK_BYTES);
     if (staging->failure || staging->count == CHUNKS_MAX || staging->assigned == staging->length ||
-        !succeeds(staging, staging_pool_take(staging->driver, staging_first_byte(&staging->device), &pinned)))
+        !succeeds(staging, staging_pool_take(staging->driver, staging_first_byte(&staging->device), size, &pinned)))
         return NULL;
     if (!pinned && staging->count > 0)
         return NULL;
 
-    size_t size = OPAL_MIN(staging->length - staging->assigned, (size_t)OPAL_STAGING_CHUNK_BYTES);
     staging->count++;
     chunk_t *chunk = chunk_at(staging, staging->count - 1);
     *chunk = (chunk_t){.memory = pinned ? pinned : opal_realloc(NULL, size, 1),
-                       .is_pinned = pinned != NULL,
+                       .pinned_size = pinned ? size : 0,
                        .start = staging->assigned,
                        .end = staging->assigned + size};
     staging->assigned += size;
@@ -120,8 +120,8 @@ static void drop_oldest_chunk(opal_staging_t *staging)
 {
     const chunk_t *chunk = chunk_at(staging, 0);
     opal_assert(!chunk->is_copying);
-    if (chunk->is_pinned)
-        staging_pool_give_back(chunk->memory);
+    if (chunk->pinned_size > 0)
+        staging_pool_give_back(chunk->memory, chunk->pinned_size);
     else
         free(chunk->memory);
     staging->oldest = (staging->oldest + 1) % CHUNKS_MAX;

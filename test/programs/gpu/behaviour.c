@@ -47,6 +47,24 @@ TEST(nonblocking_calls_do_not_wait_for_the_device)
     CHECK(holds(memory + (size_t)4 * CHUNK, CHUNK, 0) && cuda_double.events == 0);
 }
 
+/* The job's pool has six chunks. */
+TEST(short_transfers_share_their_chunks)
+{
+    enum { CALLS = 50, LENGTH = 1000 };
+    char *out = allocate(DEVICE, LENGTH), *in = allocate(DEVICE, (size_t)CALLS * LENGTH);
+    MPI_Request requests[CALLS];
+    fill(out, LENGTH, 1);
+    cuda_double.is_busy = true;
+    for (int i = 0; i < CALLS; i++)
+        MPI_Iallreduce(out, in + (size_t)i * LENGTH, LENGTH, MPI_BYTE, MPI_BAND, WORLD, &requests[i]);
+    CHECK(cuda_double.copies == CALLS && cuda_double.waits == 0);
+
+    cuda_double.is_busy = false;
+    MPI_Waitall(CALLS, requests, MPI_STATUSES_IGNORE);
+    for (int i = 0; i < CALLS; i++)
+        CHECK(holds(in + (size_t)i * LENGTH, LENGTH, 1));
+}
+
 static void end_kernel(int signal_number)
 {
     cuda_double.is_busy = signal_number != SIGALRM;
