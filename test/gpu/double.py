@@ -71,6 +71,15 @@ def test_a_driver_that_is_loaded_late(opaline):
     assert run_late_load(opaline, program, "--mca accelerator null") == ["1 0 1"] * 2
 
 
+def test_calls_do_not_ask_the_loader(opaline):
+    """This holds in a static build too."""
+    if opaline.sanitized:
+        raise Skip("the sanitizers replace dl_iterate_phdr themselves")
+    program = opaline.compile(SOURCES / "loader_calls.c", flags="-ldl")
+    at_start, later = map(int, opaline.run("mpirun -n 1", program).expect(0).out.split())
+    assert at_start > 0 and later == 0
+
+
 def test_programs_of_other_mpis(opaline):
     for abi in other_mpis.SONAMES:
         program = other_mpis.build(opaline, abi, SOURCES / "late_load.c", flags=f"{INCLUDES} -ldl")
