@@ -1,8 +1,8 @@
 /* Long and failing collectives on the driver's test double. The same calls on host memory are the model. */
 #include "double.h"
 
-/* The odd count ends inside a piece and a fragment. */
-enum { SHORT = 6000, LONG = 900001 };
+/* The odd count ends inside a piece and a fragment. A quarter of it is forwarded as more than one chunk. */
+enum { SHORT = 6000, LONG = 1100001 };
 
 typedef enum {
     BCAST,
