@@ -47,6 +47,8 @@ static bool writes_any(const ompi_operation_t *operation)
 /* The status may be NULL. `was_awaited` is true if a wait, a test or a synchronization has reported the end. */
 static void end_operation(ompi_operation_t *operation, ompi_call_t *call, const MPI_Status *status, bool was_awaited)
 {
+    if (operation->access_serial)
+        ompi_race_detector->end_request(operation);
     if (!operation->is_pending)
         return;
     operation->is_pending = false;
@@ -122,6 +124,11 @@ static ompi_operation_t *detach_from_request(ompi_operation_t *access)
     ompi_operation_t *detached = opal_alloc(1, sizeof *detached);
     *detached = *access;
     *access = (ompi_operation_t){.name = detached->name, .location = detached->location, .kind = detached->kind};
+
+    /* The race detector knows which accesses a synchronization really completes, so it still needs the request. */
+    access->window = detached->window;
+    access->access_serial = detached->access_serial;
+    detached->access_serial = 0;
     return detached;
 }
 
@@ -151,7 +158,9 @@ static void end_accesses(ompi_call_t *call)
     ompi_operation_t *access = take_accesses(call->window);
     while (access) {
         ompi_operation_t *next = access->next_of_window;
-        end_operation(access, call, NULL, true);
+
+        /* Another thread may have completed its own access meanwhile, and be using the buffer again. */
+        end_operation(access, call, NULL, pthread_equal(access->thread, pthread_self()));
         ompi_operation_free(access);
         access = next;
     }

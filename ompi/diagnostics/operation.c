@@ -166,6 +166,7 @@ ompi_operation_t *ompi_operation_new(const ompi_call_t *call)
     *operation = (ompi_operation_t){.name = call->name,
                                     .location = call->location,
                                     .kind = call->kind,
+                                    .thread = pthread_self(),
                                     .window = call->window,
                                     .peers = call->comm ? ompi_retain(ompi_peers_of(call->comm)) : NULL};
 

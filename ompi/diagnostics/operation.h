@@ -8,6 +8,8 @@
 
 #include "ompi/diagnostics/call.h"
 
+#include <pthread.h>
+
 /* Data that an operation really uses on this rank: a whole buffer, or the block of a buffer for one peer. */
 typedef struct {
     int use;              /* OMPI_READ, OMPI_WRITTEN or both */
@@ -35,6 +37,7 @@ typedef struct ompi_operation {
     ompi_source_location_t *location;
     ompi_call_kind_t kind;
     ompi_group_t *peers; /* It is retained, and may be NULL. */
+    pthread_t thread;    /* that has made it */
     void *window;
     uint64_t access_serial; /* by which ompi/races knows an access that has a request; otherwise 0 */
     ompi_operand_t *operands;

@@ -17,6 +17,9 @@ typedef struct {
     void (*begin_operation)(ompi_operation_t *operation, const ompi_call_t *call);
     void (*end_operation)(const ompi_operation_t *operation, size_t received);
 
+    /* The program has completed or freed the request of an operation that has an `access_serial`. */
+    void (*end_request)(const ompi_operation_t *operation);
+
     /* For the pml's observer. */
     bool (*read_clock)(int tag, void *clock);
     void (*merge_clock)(const void *clock);

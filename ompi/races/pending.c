@@ -17,6 +17,7 @@ typedef struct {
     ompi_runs_t runs;
     int target;
     bool ends_locally;  /* Local completion is enough for it. */
+    uint64_t serial;    /* of the call whose request completes it */
     uint64_t arguments; /* a hash of the call's location and addresses */
 
     /* Of a result buffer. Its type is retained, and is NULL if the buffer is not watched. */
@@ -121,10 +122,27 @@ static void describe_accumulate(ompi_access_t *access, const ompi_call_t *call)
         access->element_size = (uint32_t)element->map.size;
 }
 
+/* One origin's accumulates take effect in order. So once a fetch has its result, the earlier ones there are complete.
+ */
+static void end_with_fetch(const ompi_pending_accesses_t *pending, const part_t *fetch)
+{
+    OPAL_LIST_FOREACH (link, &pending->parts) {
+        part_t *part = part_of(link);
+        if (part->access.is_atomic && !part->ends_locally && part->target == fetch->target &&
+            ompi_runs_overlap(part->runs, fetch->runs)) {
+            part->ends_locally = true;
+            part->serial = fetch->serial;
+        }
+    }
+}
+
 void ompi_pending_add(ompi_pending_accesses_t *pending, const ompi_call_t *call, ompi_win_member_t *target)
 {
     const ompi_window_call_t *arguments = call->window_call;
-    part_t common = {.target = arguments->rank, .ends_locally = true, .arguments = hash_arguments(call)};
+    part_t common = {.target = arguments->rank,
+                     .ends_locally = true,
+                     .serial = arguments->serial,
+                     .arguments = hash_arguments(call)};
     if (absorb_repetition(pending, common.arguments) || pending->count >= PARTS_MAX)
         return;
     common.access = ompi_access_begin(call->name, call->location, arguments->serial);
@@ -164,13 +182,14 @@ void ompi_pending_add(ompi_pending_accesses_t *pending, const ompi_call_t *call,
     part->ends_locally = fetches;
     if (arguments->action == OMPI_WINDOW_ACCUMULATE)
         describe_accumulate(&part->access, call);
+    if (part->access.is_atomic && fetches)
+        end_with_fetch(pending, part);
 }
 
 static bool is_completed(const part_t *part, ompi_completion_t completion)
 {
     return (completion.rank == MPI_ANY_SOURCE || completion.rank == part->target) &&
-           (!completion.serial || completion.serial == part->access.serial) &&
-           (!completion.is_local || part->ends_locally);
+           (!completion.serial || completion.serial == part->serial) && (!completion.is_local || part->ends_locally);
 }
 
 static void end_at_origin(part_t *part)

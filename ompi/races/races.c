@@ -423,19 +423,22 @@ static void begin_operation(ompi_operation_t *operation, const ompi_call_t *call
         operation->access_serial = call->window_call->serial;
 }
 
+/* Only a status says how much of a receive's buffer is written. */
 static void end_operation(const ompi_operation_t *operation, size_t received)
 {
-    if (operation->access_serial && lock()) {
-        window_t *window = find_window(operation->window);
-        ompi_completion_t completion = {.rank = MPI_ANY_SOURCE, .serial = operation->access_serial, .is_local = true};
-        if (window)
-            ompi_pending_complete(&window->pending, completion, window->mailboxes);
-        unlock();
-    }
-
-    /* Only a status says how much of a receive's buffer is written. */
     if (operation->kind != OMPI_CALL_ACCESS && (received != SIZE_MAX || !ompi_operation_has_count(operation)))
         add_operands(operation, OMPI_WRITTEN, received);
+}
+
+static void end_request(const ompi_operation_t *operation)
+{
+    if (!lock())
+        return;
+    window_t *window = find_window(operation->window);
+    ompi_completion_t completion = {.rank = MPI_ANY_SOURCE, .serial = operation->access_serial, .is_local = true};
+    if (window)
+        ompi_pending_complete(&window->pending, completion, window->mailboxes);
+    unlock();
 }
 
 const ompi_race_detector_t ompi_races = {
@@ -446,6 +449,7 @@ const ompi_race_detector_t ompi_races = {
     .leave = leave_call,
     .begin_operation = begin_operation,
     .end_operation = end_operation,
+    .end_request = end_request,
     .read_clock = ompi_clock_read_for_message,
     .merge_clock = ompi_clock_merge,
 };

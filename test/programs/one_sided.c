@@ -353,12 +353,38 @@ static void buffers(void)
 {
     MPI_Win_lock_all(0, win);
     ON(0, MPI_Rget(&result, 1, MPI_INT, TARGET, 0, 1, MPI_INT, win, &request), MPI_Wait(&request, IGNORE));
+    ON(0, UPDATE(MPI_INT, MPI_SUM), MPI_Fetch_and_op(NULL, &result, MPI_INT, TARGET, 0, MPI_NO_OP, win));
+    ON(0, MPI_Win_flush_local(TARGET, win));
     ON(0, result++, PUT(0), MPI_Win_flush(TARGET, win));
     tell(0, TARGET);
 
     /* The receiver of a message knows that the sender's buffer has been read. */
     ON(TARGET, MPI_Send(cells, 1, MPI_INT, 2, 0, WORLD));
     ON(2, MPI_Recv(&result, 1, MPI_INT, TARGET, 0, WORLD, IGNORE), PUT(0));
+    MPI_Win_unlock_all(win);
+}
+
+static void *put_and_get(void *cell)
+{
+    for (int i = 0, got; i < 200; i++) {
+        MPI_Request own;
+        MPI_Put(&i, 1, MPI_INT, TARGET, (MPI_Aint)cell, 1, MPI_INT, win);
+        MPI_Win_flush_all(win);
+        MPI_Rget(&got, 1, MPI_INT, TARGET, (MPI_Aint)cell, 1, MPI_INT, win, &own);
+        MPI_Wait(&own, IGNORE);
+    }
+    return NULL;
+}
+
+/* Each thread's flush also completes the accesses of the others. */
+static void threads(void)
+{
+    pthread_t started[3];
+    MPI_Win_lock_all(0, win);
+    for (MPI_Aint i = 0; i < 3 && rank == 0; i++)
+        pthread_create(&started[i], NULL, put_and_get, (void *)i);
+    for (int i = 0; i < 3 && rank == 0; i++)
+        pthread_join(started[i], NULL);
     MPI_Win_unlock_all(win);
 }
 
@@ -381,13 +407,13 @@ int main(int argc, char **argv)
     static const struct {
         const char *name;
         void (*run)(void);
-    } cases[] = {CASE(fence),        CASE(pscw),           CASE(shared_locks), CASE(local_flush), CASE(put_request),
-                 CASE(broadcast),    CASE(origin),         CASE(message),      CASE(elements),    CASE(operations),
-                 CASE(alignment),    CASE(changed),        CASE(types),        CASE(assertion),   CASE(overlap),
-                 CASE(unfenced),     CASE(free_mem),       CASE(freed),        CASE(returned),    CASE(load_result),
-                 CASE(load_window),  CASE(ordered),        CASE(epochs),       CASE(buffers),     CASE(many),
-                 CASE(other_thread), CASE(freed_when_idle)};
-    MPI_Init_thread(&argc, &argv, MPI_THREAD_FUNNELED, &(int){0});
+    } cases[] = {CASE(fence),        CASE(pscw),     CASE(shared_locks),   CASE(local_flush), CASE(put_request),
+                 CASE(broadcast),    CASE(origin),   CASE(message),        CASE(elements),    CASE(operations),
+                 CASE(alignment),    CASE(changed),  CASE(types),          CASE(assertion),   CASE(overlap),
+                 CASE(unfenced),     CASE(free_mem), CASE(freed),          CASE(returned),    CASE(load_result),
+                 CASE(load_window),  CASE(ordered),  CASE(epochs),         CASE(buffers),     CASE(many),
+                 CASE(other_thread), CASE(threads),  CASE(freed_when_idle)};
+    MPI_Init_thread(&argc, &argv, MPI_THREAD_MULTIPLE, &(int){0});
     MPI_Comm_rank(WORLD, &rank);
     MPI_Win_allocate(CELLS * sizeof(int), sizeof(int), MPI_INFO_NULL, WORLD, &cells, &win);
     memset(cells, 0, CELLS * sizeof(int));

@@ -15,7 +15,7 @@ FOUND = {"fence": f"{RACE} 8", "pscw": RACE, "shared_locks": RACE, "local_flush"
          "changed": "a result buffer changed", "types": "MPI_INT at the origin, and MPI_FLOAT at the target",
          "assertion": "MPI_MODE_NOPRECEDE is untrue", "overlap": "windows overlap",
          "unfenced": "a window is freed too early", "free_mem": "freed too early"}
-CORRECT = "ordered epochs buffers"
+CORRECT = "ordered epochs buffers threads"
 # The second takes the paths that windows have across hosts.
 WAYS = ("", "--mca osc ^sm --mca btl self,tcp")
 
