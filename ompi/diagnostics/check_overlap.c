@@ -157,8 +157,10 @@ static bool find_pending_overlap(ompi_operation_t *operation, bool is_blocking)
         found->operation->has_bad_buffer = true;
     pthread_mutex_unlock(&ompi_diagnostics_mutex);
 
+    /* A request that is never completed collides with every later use of its memory, so it is reported only once. */
     const char *where = location_text(operation);
-    ompi_report_diagnostic(is_mistake ? OMPI_SEVERITY_MISTAKE : OMPI_SEVERITY_NOTE, operation->location,
+    ompi_report_diagnostic(is_mistake ? OMPI_SEVERITY_MISTAKE : OMPI_SEVERITY_NOTE,
+                           is_mistake ? other_location : operation->location,
                            "%s overlap: that of %s at %s, and that of the pending %s at %s",
                            both_are_written ? "receive buffers" : "a send buffer and a receive buffer", operation->name,
                            where, other_name, ompi_source_location_text(other_location));
