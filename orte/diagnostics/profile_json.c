@@ -43,7 +43,7 @@ void orte_profile_write_string(FILE *json, const char *text)
         else if (*at < ' ' || *at > '~' || strchr("\"\\<>&", *at))
             fprintf(json, "\\u%04x", *at);
         else
-            fputc(*at, json);
+            putc_unlocked(*at, json);
         at += OPAL_MAX(length, 1);
     }
     fputc('"', json);
