@@ -142,6 +142,12 @@ static inline double orte_profile_seconds(uint64_t nanoseconds)
     return (double)nanoseconds / 1e9;
 }
 
+/* The time outside MPI. */
+static inline double orte_profile_computed_time(const orte_profile_report_t *report)
+{
+    return OPAL_MAX((double)report->wall_time - (double)report->paused_time - (double)report->mpi_time, 0);
+}
+
 /* That time as a percentage of the time of all ranks. */
 static inline double orte_profile_percent(const orte_profile_t *profile, uint64_t time)
 {

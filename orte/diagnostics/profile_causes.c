@@ -7,6 +7,8 @@
  * 3. The cause is charged with the wait, less the part for which it has been idle too. So ranks that wait for each
  *    other equally, as for a slow network, are charged with nothing.
  * 4. If several members of a group have come late, they share the charge.
+ * 5. A rank may be late only because it has started late, after a wait of its own. That is so until it has worked for
+ *    as long as the waiter had before its wait. Until then, the charge goes to the cause of that earlier wait.
  *
  * This takes time in proportion to the number of ranks. It is exact where a column is shorter than the waits. Otherwise
  * it finds the ranks that are late again and again, but not those that are late in turn within one column.
@@ -18,6 +20,10 @@
 
 enum { NO_RANK = -1 };
 
+/* For step 5. The second keeps a pipeline of equal stages from being charged to its first. */
+#define LEAST_WAIT 0.25     /* Less waiting than this in a column does not end a stretch of work. */
+#define LEAST_MORE_WORK 1.1 /* The earlier cause must compute this much more than the rank, over the whole run. */
+
 typedef struct {
     orte_awaited_t id;
     int *members;
@@ -28,6 +34,7 @@ typedef struct {
     int latest;             /* a rank */
     double late_below;      /* A member counts as late if its slack is less than this. */
     double charge, longest; /* the sum and the greatest of the charges that its late members share */
+    int waiter;             /* the rank whose wait has made that greatest charge */
 } group_t;
 
 typedef struct {
@@ -41,8 +48,19 @@ typedef struct {
     cause_t root; /* the least idle rank of the chain that starts with it */
 } node_t;
 
+/* What step 5 keeps of a rank from the earlier columns. */
+typedef struct {
+    bool is_waiting;
+    double work;         /* since its last wait */
+    double earlier_work; /* between the two waits before that */
+    int cause;           /* of its last wait, or NO_RANK */
+    int new_cause;       /* the same in this column */
+} history_t;
+
 struct orte_causes {
     int size;
+    const orte_profile_report_t *reports;
+    history_t *histories; /* by rank */
     orte_column_rank_t *ranks;
     opal_map_t groups; /* by their ids */
     node_t *nodes;     /* by rank */
@@ -66,11 +84,14 @@ orte_causes_t *orte_causes_new(const orte_profile_t *profile, orte_column_rank_t
 {
     orte_causes_t *causes = opal_alloc(1, sizeof *causes);
     causes->size = profile->size;
+    causes->reports = profile->reports;
+    causes->histories = opal_alloc((size_t)profile->size, sizeof *causes->histories);
     causes->ranks = ranks;
     causes->nodes = opal_alloc((size_t)profile->size, sizeof *causes->nodes);
     causes->path = opal_alloc((size_t)profile->size, sizeof *causes->path);
 
     for (int rank = 0; rank < profile->size; rank++) {
+        causes->histories[rank] = (history_t){.cause = NO_RANK, .new_cause = NO_RANK};
         add_member(causes, ORTE_AWAITED_JOB, rank);
         for (int i = 0; i < profile->ranks[rank].group_count; i++)
             add_member(causes, profile->ranks[rank].groups[i], rank);
@@ -86,6 +107,7 @@ void orte_causes_free(orte_causes_t *causes)
         free(group);
     }
     free(causes->groups.entries);
+    free(causes->histories);
     free(causes->nodes);
     free(causes->path);
     free(causes);
@@ -184,10 +206,48 @@ static void find_roots(orte_causes_t *causes, int first)
     }
 }
 
-static void charge_rank(orte_column_rank_t *rank, double charge, double longest)
+static double work_before_wait(const orte_causes_t *causes, int rank)
 {
-    rank->caused += charge;
-    rank->longest = OPAL_MAX(rank->longest, longest);
+    const history_t *history = &causes->histories[rank];
+    return history->is_waiting ? history->earlier_work : history->work + 1 - causes->ranks[rank].idle;
+}
+
+/* Step 5. */
+static int first_cause(const orte_causes_t *causes, int waiter, int rank)
+{
+    const history_t *history = &causes->histories[rank];
+    if (history->cause == NO_RANK || history->cause == waiter || history->work > work_before_wait(causes, waiter))
+        return rank;
+
+    double computed = orte_profile_computed_time(&causes->reports[rank]);
+    bool is_busier = orte_profile_computed_time(&causes->reports[history->cause]) > LEAST_MORE_WORK * computed;
+    return is_busier ? history->cause : rank;
+}
+
+static void update_history(orte_causes_t *causes, int rank)
+{
+    const orte_column_rank_t *column = &causes->ranks[rank];
+    double waited = 0;
+    for (int i = 0; i < column->wait_count; i++)
+        waited += column->waits[i].time;
+
+    history_t *history = &causes->histories[rank];
+    if (waited >= LEAST_WAIT) {
+        history->earlier_work = work_before_wait(causes, rank);
+        history->work = 0;
+        if (history->new_cause != NO_RANK || !history->is_waiting)
+            history->cause = history->new_cause;
+    }
+    history->is_waiting = waited >= LEAST_WAIT;
+    history->work += 1 - column->idle;
+    history->new_cause = NO_RANK;
+}
+
+static void charge_rank(orte_causes_t *causes, int waiter, int rank, double charge, double longest)
+{
+    orte_column_rank_t *cause = &causes->ranks[first_cause(causes, waiter, rank)];
+    cause->caused += charge;
+    cause->longest = OPAL_MAX(cause->longest, longest);
 }
 
 /* Step 3. */
@@ -199,11 +259,17 @@ static void charge_wait(orte_causes_t *causes, int waiter, orte_column_wait_t wa
         return;
 
     double charge = wait.time * (1 - causes->ranks[cause.rank].idle / idle);
-    if (cause.group) {
-        cause.group->charge += charge;
-        cause.group->longest = OPAL_MAX(cause.group->longest, charge);
-    } else {
-        charge_rank(&causes->ranks[cause.rank], charge, charge);
+    if (charge >= LEAST_WAIT)
+        causes->histories[waiter].new_cause = first_cause(causes, waiter, cause.rank);
+    if (!cause.group) {
+        charge_rank(causes, waiter, cause.rank, charge, charge);
+        return;
+    }
+
+    cause.group->charge += charge;
+    if (charge > cause.group->longest) {
+        cause.group->longest = charge;
+        cause.group->waiter = waiter;
     }
 }
 
@@ -223,10 +289,10 @@ static void share_charge(orte_causes_t *causes, const group_t *group)
     for (int i = 0; i < group->member_count; i++)
         sum += lateness_in(group, &causes->ranks[group->members[i]]);
     for (int i = 0; i < group->member_count; i++) {
-        orte_column_rank_t *member = &causes->ranks[group->members[i]];
-        double lateness = lateness_in(group, member);
+        double lateness = lateness_in(group, &causes->ranks[group->members[i]]);
         double charge = group->charge * lateness / sum;
-        charge_rank(member, charge, OPAL_MIN(charge, group->longest * lateness / greatest));
+        charge_rank(causes, group->waiter, group->members[i], charge,
+                    OPAL_MIN(charge, group->longest * lateness / greatest));
     }
 }
 
@@ -250,4 +316,6 @@ void orte_causes_find(orte_causes_t *causes)
             share_charge(causes, group);
         group->is_awaited = false;
     }
+    for (int rank = 0; rank < causes->size; rank++)
+        update_history(causes, rank);
 }

@@ -22,7 +22,7 @@ typedef struct {
 
 typedef struct orte_causes orte_causes_t;
 
-/* `ranks` has an element for each rank. The caller fills it in anew before each search. */
+/* `ranks` has an element for each rank. The caller fills it in and searches, for each column in order. */
 orte_causes_t *orte_causes_new(const orte_profile_t *profile, orte_column_rank_t *ranks);
 void orte_causes_find(orte_causes_t *causes);
 void orte_causes_free(orte_causes_t *causes);

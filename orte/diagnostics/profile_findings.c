@@ -62,11 +62,6 @@ static void add_finding(orte_profile_t *profile, const char *kind, orte_diag_tex
     profile->finding_count++;
 }
 
-static double computed_time(const orte_profile_report_t *report)
-{
-    return OPAL_MAX((double)report->wall_time - (double)report->paused_time - (double)report->mpi_time, 0);
-}
-
 static double mean_recorded_time(const orte_profile_t *profile)
 {
     return (double)profile->recorded_time / profile->reported_count;
@@ -147,9 +142,9 @@ static double excess_of_computing(const orte_profile_t *profile, hwloc_const_bit
     double excess = 0;
     for (int rank = 0; rank < profile->size; rank++) {
         if (hwloc_bitmap_isset(ranks, (unsigned)rank))
-            excess += computed_time(&profile->reports[rank]) / count;
+            excess += orte_profile_computed_time(&profile->reports[rank]) / count;
         else
-            excess -= computed_time(&profile->reports[rank]) / (profile->reported_count - count);
+            excess -= orte_profile_computed_time(&profile->reports[rank]) / (profile->reported_count - count);
     }
     return excess;
 }
@@ -188,8 +183,8 @@ static void describe_gain(FILE *out, const orte_profile_t *profile)
     double most = 0;
     double mean = 0;
     for (int rank = 0; rank < profile->size; rank++) {
-        most = OPAL_MAX(most, computed_time(&profile->reports[rank]));
-        mean += computed_time(&profile->reports[rank]) / profile->reported_count;
+        most = OPAL_MAX(most, orte_profile_computed_time(&profile->reports[rank]));
+        mean += orte_profile_computed_time(&profile->reports[rank]) / profile->reported_count;
     }
 
     double percent = 100 * (most - mean) / mean_recorded_time(profile);

@@ -91,6 +91,14 @@ static void chain(void)
         send_to((rank + 1) % SIZE);
 }
 
+/* All ranks work, so those after the slow one are late too, but only because they have started late. */
+static void ring(void)
+{
+    usleep(SLEEP_US / 2);
+    MPI_Sendrecv(out, 1, MPI_CHAR, (rank + 1) % SIZE, 0, in, 1, MPI_CHAR, (rank + SIZE - 1) % SIZE, 0, MPI_COMM_WORLD,
+                 MPI_STATUS_IGNORE);
+}
+
 static void barrier(void)
 {
     MPI_Barrier(MPI_COMM_WORLD);
@@ -181,9 +189,9 @@ int main(int argc, char **argv)
     static const struct {
         const char *name;
         void (*step)(void);
-    } patterns[] = {PATTERN(waitall),  PATTERN(waitany), PATTERN(testall),  PATTERN(probe),
-                    PATTERN(sendrecv), PATTERN(chain),   PATTERN(barrier),  PATTERN(ibarrier),
-                    PATTERN(groups),   PATTERN(fence),   PATTERN(pcontrol), PATTERN(threads)};
+    } patterns[] = {PATTERN(waitall),  PATTERN(waitany), PATTERN(testall),  PATTERN(probe),  PATTERN(sendrecv),
+                    PATTERN(chain),    PATTERN(barrier), PATTERN(ibarrier), PATTERN(groups), PATTERN(fence),
+                    PATTERN(pcontrol), PATTERN(threads), PATTERN(ring)};
     int provided;
     MPI_Init_thread(&argc, &argv, MPI_THREAD_MULTIPLE, &provided);
     MPI_Comm_rank(MPI_COMM_WORLD, &rank);

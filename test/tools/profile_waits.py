@@ -42,6 +42,8 @@ def test_a_rank_that_only_waits_passes_the_charge_on(opaline):
     for pattern in ("ibarrier", "groups", "fence"):
         check_cause(opaline, program, pattern)
 
+    assert check_cause(opaline, program, "ring")["findings"][0]["ranks"] == "3"
+
     profile = check_cause(opaline, program, "chain")
     assert profile["ranks"][4]["awaited_seconds"] > SLEPT / 2, "the key of version 1 counts direct waits"
     finding = profile["findings"][0]
