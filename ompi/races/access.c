@@ -11,7 +11,7 @@
 
 #include <inttypes.h>
 
-enum { RUNS_MAX = 64, HISTORY_MAX = 2048, WHERE_MAX = 64 };
+enum { HISTORY_MAX = 2048, WHERE_MAX = 64 };
 
 typedef struct {
     ompi_runs_t runs;
@@ -47,7 +47,7 @@ static bool add_block(char *block, size_t length, void *context)
     walk->bytes_left -= length;
 
     if (length && !(runs->count && extend_run(&runs->items[runs->count - 1], (uintptr_t)block, length))) {
-        if (runs->count == RUNS_MAX)
+        if (runs->count == OMPI_RUNS_MAX)
             return false;
         runs->items = orte_array_make_room(runs->items, runs->count, sizeof *runs->items);
         runs->items[runs->count] = (ompi_run_t){(uintptr_t)block, length, length, 1};
@@ -60,8 +60,7 @@ ompi_runs_t ompi_runs_of(ompi_data_t data, size_t bytes)
 {
     walk_t walk = {.bytes_left = bytes};
     opal_buffer_t buffer = ompi_data_buffer(data);
-    if (buffer.size)
-        opal_buffer_each_block(&buffer, add_block, &walk);
+    opal_buffer_each_block(&buffer, add_block, &walk);
     return walk.runs;
 }
 

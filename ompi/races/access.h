@@ -20,7 +20,9 @@ typedef struct {
     int count;
 } ompi_runs_t;
 
-/* Describes the first `bytes` of the data, as far as a limited number of runs can. It touches no memory. */
+enum { OMPI_RUNS_MAX = 64 };
+
+/* Describes the first `bytes` of the data, as far as OMPI_RUNS_MAX runs can. It touches no memory. */
 ompi_runs_t ompi_runs_of(ompi_data_t data, size_t bytes);
 
 bool ompi_runs_overlap(ompi_runs_t a, ompi_runs_t b);

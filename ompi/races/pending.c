@@ -126,10 +126,11 @@ static void describe_accumulate(ompi_access_t *access, const ompi_call_t *call)
  */
 static void end_with_fetch(const ompi_pending_accesses_t *pending, const part_t *fetch)
 {
+    bool may_reach_further = fetch->runs.count == OMPI_RUNS_MAX;
     OPAL_LIST_FOREACH (link, &pending->parts) {
         part_t *part = part_of(link);
         if (part->access.is_atomic && !part->ends_locally && part->target == fetch->target &&
-            ompi_runs_overlap(part->runs, fetch->runs)) {
+            (may_reach_further || ompi_runs_overlap(part->runs, fetch->runs))) {
             part->ends_locally = true;
             part->serial = fetch->serial;
         }
