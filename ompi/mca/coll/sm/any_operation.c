@@ -16,9 +16,10 @@ enum { SCRATCH_BYTES = 1024 };
 
 bool coll_sm_suits_any_operation(const ompi_coll_t *call, int size)
 {
+    if (call->kind != OMPI_ALLREDUCE || size > coll_sm_config.flat_ranks)
+        return false;
     size_t bytes = ompi_data_size(call->send.data);
-    return call->kind == OMPI_ALLREDUCE && size <= coll_sm_config.flat_ranks && bytes > 0 &&
-           bytes <= COLL_SM_INLINE_MAX;
+    return bytes > 0 && bytes <= COLL_SM_INLINE_MAX;
 }
 
 void coll_sm_plan_any_operation(ompi_schedule_t *schedule, const ompi_coll_t *call)
