@@ -62,7 +62,8 @@ static bool has_interrupted_call(const ucontext_t *context OPAL_UNUSED)
 
 /*
  * A thread that waits in MPI must go back there, to describe its wait. One that the program has put to sleep stays
- * here, or the program would move on from the very place that the report is to show.
+ * here, or the program would move on from the very place that the report is to show. So does one that has
+ * raised the signal, and expects no return.
  */
 static void on_signal(int number, siginfo_t *info, void *context)
 {
@@ -75,7 +76,8 @@ static void on_signal(int number, siginfo_t *info, void *context)
         signals.is_terminated = true;
     }
     sem_post(&signals.has_come);
-    if (number == SIGTERM && has_interrupted_call(context) && !opal_sleepers)
+    bool must_stay = info->si_pid == signals.owner || (has_interrupted_call(context) && !opal_sleepers);
+    if (number == SIGTERM && must_stay)
         orte_report_signals_await_end();
     errno = saved_errno;
 }

@@ -29,7 +29,7 @@ def prepare(opaline):
     if not shutil.which("gdb"):
         raise Skip("it needs gdb")
     scope = Path("/proc/sys/kernel/yama/ptrace_scope")
-    if scope.exists() and int(scope.read_text()) > 1:
+    if scope.exists() and int(scope.read_text()) > (1 if opaline.linux_calls else 0):
         raise Skip("Yama forbids attaching")
     opaline.write("table.gdb", READ_TABLE)
     opaline.write("wrapper", '#!/bin/sh\n"$@"\nexit $?\n', 0o755)

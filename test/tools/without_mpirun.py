@@ -1,12 +1,16 @@
 """The tools in jobs that srun, Hydra or nobody has started, and the hang report at a scheduler's SIGTERM."""
 import json
+import platform
 import signal
+from pathlib import Path
 
 import mistakes
 import other_mpis
 from hosts import run_steps, under_slurm
+from support import Skip, wait_until
 
 CHECK, PROFILE = "OMPI_MCA_watch_check=1", "OMPI_MCA_watch_profile=1 OMPI_MCA_watch_profile_directory"
+X86_64_PAUSE = 34
 HEADING = "what the ranks are doing:"
 # `signalled NAME OPTIONS SCRIPT ACTION` is a batch job of four ranks. Slurm ends one at its limit as scancel does.
 BATCH = """
@@ -83,6 +87,30 @@ def test_a_program_on_its_own(opaline):
     job.terminate()
     opaline.finish(job).expect(-signal.SIGTERM, HEADING)
     assert ranks_in_profile(opaline, "killed") == 1
+
+
+def test_sigterm_does_not_let_a_program_move_on(opaline):
+    program = opaline.compile(opaline.write("ends.c", """
+        #include <mpi.h>
+        #include <signal.h>
+        #include <unistd.h>
+        int main(int argc, char **argv)
+        {
+            MPI_Init(&argc, &argv);
+            if (argc > 1)
+                raise(SIGTERM);
+            else
+                pause();
+            _exit(7);
+        }"""))
+    assert not opaline.run("env", CHECK, program, "raise").expect(-signal.SIGTERM).err
+    if not opaline.linux_calls or opaline.sanitized or platform.machine() != "x86_64":
+        raise Skip("it needs the registers of the interrupted call")
+
+    job = opaline.start("env", CHECK, program)
+    wait_until(lambda: Path(f"/proc/{job.pid}/syscall").read_text().startswith(f"{X86_64_PAUSE} "), "it pauses")
+    job.terminate()
+    opaline.finish(job).expect(-signal.SIGTERM, "rank 0: outside MPI, in pause")
 
 
 def report_at_the_time_limit(opaline, **env):

@@ -35,7 +35,6 @@ static struct {
 
 static void finish(void)
 {
-    job.state = ENDING;
     orte_diag_finish();
     if (job.failure) {
         orte_diag_text_t text;
@@ -48,13 +47,6 @@ static void finish(void)
     _exit(EXIT_SUCCESS);
 }
 
-static void begin_ending(void)
-{
-    job.state = ENDING;
-    collector_send_to_all(ORTE_COLLECT_ENDING, 0);
-    evtimer_add(job.patience_is_over, collector_counts.present ? &patience : &(struct timeval){0});
-}
-
 /* With a tool, every rank connects, though perhaps only after rank 0 is done. */
 static bool are_all_gone(void)
 {
@@ -65,9 +57,12 @@ static bool are_all_gone(void)
 
 static void advance(void)
 {
-    if (job.state == RUNNING && job.must_end)
-        begin_ending();
-    else if ((job.state == RUNNING && are_all_gone()) || (job.state == ENDING && collector_counts.present == 0))
+    if (job.state == RUNNING && job.must_end) {
+        job.state = ENDING;
+        collector_send_to_all(ORTE_COLLECT_ENDING, 0);
+        evtimer_add(job.patience_is_over, &patience);
+    }
+    if ((job.state == RUNNING || job.state == ENDING) && are_all_gone())
         finish();
 }
 
@@ -107,6 +102,8 @@ static void on_heard(int rank, orte_collect_type_t type)
 {
     if (type == ORTE_COLLECT_HELLO && job.state == GATHERING)
         await_ranks();
+    if (type == ORTE_COLLECT_HELLO && job.state == ENDING)
+        collector_send(rank, ORTE_COLLECT_ENDING, 0);
     if (type == ORTE_COLLECT_WANTS_REPORT || type == ORTE_COLLECT_TERMINATED)
         want_report();
     if (type == ORTE_COLLECT_FAILS || type == ORTE_COLLECT_TERMINATED)

@@ -8,6 +8,7 @@
 #include "opal/net/address.h"
 #include "opal/util/text.h"
 #include "orte/util/output_file.h"
+#include "orte/util/slurm.h"
 
 #include <fcntl.h>
 #include <stdio.h>
@@ -68,7 +69,7 @@ void collector_print(const char *text, size_t length)
 {
     static bool has_lost_srun;
     static int error_file = -1;
-    if (!has_lost_srun && is_srun_gone()) {
+    if (!has_lost_srun && orte_slurm_in_step() && is_srun_gone()) {
         has_lost_srun = true;
         error_file = open_error_file();
     }
