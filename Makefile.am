@@ -1,7 +1,10 @@
 # config/find_sources.py lists the sources, and includes each build.am.
 ACLOCAL_AMFLAGS = -I config/aux -I config/m4
 AM_CPPFLAGS = -D_GNU_SOURCE -I$(srcdir) -I. -Iinclude $(PMIX_CFLAGS) $(HWLOC_CFLAGS) $(LIBEVENT_CFLAGS)
-AM_CFLAGS = $(OPAL_CFLAGS) $(if $(filter %.lo,$@),$(OPAL_FRAME_CHECKS)) $(if $(filter %/mpir.$(OBJEXT),$@),-g)
+AM_CFLAGS = $(OPAL_CFLAGS) $(if $(filter %.lo,$@),$(OPAL_FRAME_CHECKS))
+
+# Debuggers need the types of MPIR's symbols, whatever CFLAGS says about debugging information.
+%/mpir.$(OBJEXT): override CFLAGS += -g2
 
 # Each file finds the others from its own place, so that a prefix may be moved. Libtool would put $(libdir) ahead of
 # that, and a copy would then load the original's libraries, unless it takes that directory for one of the system's.

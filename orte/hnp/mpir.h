@@ -5,7 +5,7 @@
  * A tool that starts mpirun sets MPIR_being_debugged, and waits for it to call MPIR_Breakpoint. It then reads the
  * table, attaches to the ranks, and lets mpirun go on. A tool that attaches to a running mpirun just reads the table.
  *
- * The build exports these symbols, so that they outlast `strip`, and compiles mpir.c with -g, for their types.
+ * The build exports these symbols, so that they outlast `strip`, and compiles mpir.c with -g2, for their types.
  */
 #ifndef ORTE_HNP_MPIR_H
 #define ORTE_HNP_MPIR_H

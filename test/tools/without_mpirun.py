@@ -58,10 +58,12 @@ def check_tools(opaline, launchers, **options):
         step(f"{name}-deadlock", 1, "opaline: deadlock: rank 0 -> 1 -> 2 -> 3 -> 0", *mistakes.places("cycle"))
         step(f"{name}-fatal", 1, *mistakes.places("root"), "ended the job")
         step(f"{name}-profile", 0, "profile of 4 of 4 ranks")
-        assert ranks_in_profile(opaline, name) == ranks_in_profile(opaline, f"{name}-dead") == 4
+        assert ranks_in_profile(opaline, name) == 4
 
-        crash = errors(opaline, f"{name}-crash")
-        assert crash.count("crashed in:") == 1 and mistakes.places("crash")[0] in crash, crash
+        if not opaline.sanitized:  # A sanitizer reports the crash itself.
+            crash = errors(opaline, f"{name}-crash")
+            assert crash.count("crashed in:") == 1 and mistakes.places("crash")[0] in crash, crash
+            assert ranks_in_profile(opaline, f"{name}-dead") == 4
 
 
 def test_under_srun(opaline):
