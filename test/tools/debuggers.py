@@ -5,7 +5,7 @@ import signal
 from pathlib import Path
 
 from hosts import run_steps
-from libfabric import QUICK_START, need_ofi
+from libfabric import QUICK_START
 from support import Skip, wait_until
 
 GDB = "gdb -nx -q -batch -iex 'set debuginfod enabled off'"
@@ -44,8 +44,9 @@ def check_table(directory, output, program, size):
 
 def test_tools_find_and_stop_a_job_on_several_hosts(opaline):
     program = prepare(opaline)
+    transports = ["tcp", "ofi"] if opaline.has_component("btl", "ofi") else ["tcp"]
     hosts = f"--mca plm_host_timeout 1 --host head:1,a:1 {program} : --host b:2 ../wrapper {program}"
-    step = run_steps(opaline, JOBS + f"""
+    step = run_steps(opaline, QUICK_START + JOBS + f"""
         launch() {{
             touch go
             gdb -ex 'break MPIR_Breakpoint' -ex starti -ex 'set var MPIR_being_debugged = 1' -ex continue \\
@@ -56,30 +57,26 @@ def test_tools_find_and_stop_a_job_on_several_hosts(opaline):
             step ../attach mpirun --report-pid pid {hosts} &
             started 0 1 2 3; gdb -p "$(cat pid)" -x ../table.gdb -ex 'shell sleep 3' >gdb.out 2>&1; touch go; wait
         }}
-        connect() {{
-            step ../connect mpirun --check --mca btl_tcp_timeout 1 --host a:1,b:1 {program} &
+        tcp() {{
+            step ../tcp mpirun --check --mca btl_tcp_timeout 1 --host a:1,b:1 {program} &
             started 0 1; stop_rank 1 5; wait
         }}
-        job launch; job attach; job connect; wait""")
+        ofi() {{
+            step ../ofi mpirun --mca btl self,ofi --mca btl_ofi_provider_include tcp --mca btl_ofi_timeout 1 \\
+                --host a:1,b:1 {program} &
+            started 0 1; stop_rank 1 7; wait
+        }}
+        for name in launch attach {" ".join(transports)}; do job $name; done; wait""")
 
     launched = (opaline.directory / "launch/gdb.out").read_text()
     check_table(opaline.directory / "launch", launched, program, 4)
     assert "$1 = 1\n" in launched and "4 ranks are done" in launched and "exited normally" in launched, launched
     assert not (opaline.directory / "launch/early").read_text(), "ranks have left MPI_Init during the breakpoint"
 
-    assert step("attach") == ["4 ranks are done"] and step("connect") == ["2 ranks are done"]
+    assert step("attach") == ["4 ranks are done"]
     check_table(opaline.directory / "attach", (opaline.directory / "attach/gdb.out").read_text(), program, 4)
-    assert "detached" in (opaline.directory / "connect/gdb.out").read_text()
-
-
-def test_libfabric_waits_for_a_stopped_rank(opaline):
-    need_ofi(opaline)
-    program = prepare(opaline)
-    step = run_steps(opaline, QUICK_START + JOBS + f"""
-        step ofi mpirun --mca btl self,ofi --mca btl_ofi_provider_include tcp --mca btl_ofi_timeout 1 \\
-            --host a:1,b:1 {program} &
-        started 0 1; stop_rank 1 8; wait""")
-    assert step("ofi") == ["2 ranks are done"] and "detached" in (opaline.directory / "gdb.out").read_text()
+    for name in transports:
+        assert step(name) == ["2 ranks are done"] and "detached" in (opaline.directory / name / "gdb.out").read_text()
 
 
 def test_a_stripped_mpirun_lists_ranks_that_use_no_mpi(opaline):

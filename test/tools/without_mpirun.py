@@ -78,7 +78,7 @@ def test_under_hydra(opaline):
 
 def test_a_program_on_its_own(opaline):
     program = mistakes.build(opaline)
-    opaline.run("env", CHECK, program, "cycle").expect(1, "deadlock: rank 0 -> 0")
+    opaline.run("env", CHECK, program, "unfreed").expect(0, "opaline: note: ", *mistakes.places("unfreed"))
     opaline.run("env OMPI_MCA_watch_trace=1", program, "unfreed").expect(0, "opaline-profile/report.html")
     assert json.loads((opaline.directory / "opaline-profile/trace.json").read_text())
     opaline.write("file", "")
