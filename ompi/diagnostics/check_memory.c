@@ -11,7 +11,7 @@
 #include <unistd.h>
 
 /* An asynchronous msync does nothing but fail on a gap in the address space. */
-static bool is_mapped(uintptr_t start, size_t length)
+bool ompi_is_mapped(uintptr_t start, size_t length)
 {
     uintptr_t in_page = start % (uintptr_t)getpagesize();
     return msync((void *)(start - in_page), length + in_page, MS_ASYNC) == 0 || errno != ENOMEM;
@@ -23,11 +23,11 @@ static bool has_memory(ompi_data_t data)
     const ompi_typemap_t *map = &data.type->map;
     uintptr_t first = (uintptr_t)data.buffer + (uintptr_t)map->true_lb;
     if (data.type->dense)
-        return ompi_data_size(data) <= (size_t)getpagesize() || is_mapped(first, ompi_data_size(data));
+        return ompi_data_size(data) <= (size_t)getpagesize() || ompi_is_mapped(first, ompi_data_size(data));
 
     uintptr_t to_last_item = (uintptr_t)(data.count - 1) * (uintptr_t)ompi_extent(data.type);
     uintptr_t last = (uintptr_t)data.buffer + to_last_item + (uintptr_t)map->true_ub - 1;
-    return is_mapped(first, 1) && is_mapped(last, 1);
+    return ompi_is_mapped(first, 1) && ompi_is_mapped(last, 1);
 }
 
 /* Types of one byte serve as raw memory, so they count as no numbers. */

@@ -28,6 +28,7 @@ void ompi_check_thread_leave(ompi_call_t *call);
 /* check_memory.c compares buffers with the memory that they lie in. Returns whether it has reported one as too small.
  */
 bool ompi_check_memory(const ompi_operation_t *operation);
+bool ompi_is_mapped(uintptr_t start, size_t length);
 
 /* check_overlap.c finds buffers that overlap. The first returns whether it has reported any. */
 bool ompi_check_overlap_at_begin(ompi_operation_t *operation, bool is_blocking);

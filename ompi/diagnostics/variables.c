@@ -49,6 +49,7 @@ static struct {
     __typeof__(_Unwind_GetIP) *return_address;
     __typeof__(_Unwind_GetGR) *saved_register;
 } unwinder;
+static pthread_once_t unwinder_once = PTHREAD_ONCE_INIT;
 
 static opal_map_t layouts; /* by return address; the lock of libdw guards it */
 
@@ -234,8 +235,7 @@ bool ompi_find_variable(const void *address, ompi_variable_t *variable)
     if (search.address - (uintptr_t)__builtin_frame_address(0) > DISTANCE_MAX)
         return false;
 
-    static pthread_once_t once = PTHREAD_ONCE_INIT;
-    pthread_once(&once, load_unwinder);
+    pthread_once(&unwinder_once, load_unwinder);
     if (!unwinder.walk)
         return false;
 
@@ -260,7 +260,30 @@ bool ompi_find_variable(const void *address, ompi_variable_t *variable)
     return false;
 }
 
+static _Unwind_Reason_Code find_return_address(struct _Unwind_Context *frame, void *context)
+{
+    search_t *search = context;
+    if (unwinder.return_address(frame) != search->return_address)
+        return _URC_NO_REASON;
+    search->address = unwinder.stack_pointer(frame);
+    return _URC_END_OF_STACK;
+}
+
+uintptr_t ompi_stack_pointer_at(uintptr_t return_address)
+{
+    search_t search = {.return_address = return_address};
+    pthread_once(&unwinder_once, load_unwinder);
+    if (unwinder.walk)
+        unwinder.walk(find_return_address, &search);
+    return search.address;
+}
+
 #else
+
+uintptr_t ompi_stack_pointer_at(uintptr_t return_address OPAL_UNUSED)
+{
+    return 0;
+}
 
 bool ompi_find_variable(const void *address OPAL_UNUSED, ompi_variable_t *variable OPAL_UNUSED)
 {

@@ -24,4 +24,7 @@ typedef struct {
  */
 bool ompi_find_variable(const void *address, ompi_variable_t *variable);
 
+/* The stack pointer that this thread had at the call that returns to that address, or 0 if that is not known. */
+uintptr_t ompi_stack_pointer_at(uintptr_t return_address);
+
 #endif

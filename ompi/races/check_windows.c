@@ -13,14 +13,8 @@
 #include "ompi/diagnostics/internal.h"
 #include "ompi/diagnostics/report.h"
 #include "ompi/diagnostics/signature.h"
+#include "ompi/diagnostics/variables.h"
 #include "ompi/win/win.h"
-
-#include <errno.h>
-#include <sys/mman.h>
-#include <unistd.h>
-#if OPAL_HAVE_STACK_BOUNDS
-#include <unwind.h>
-#endif
 
 enum {
     EXPOSURES_MAX = 1024,       /* Further memory is not checked. */
@@ -90,13 +84,6 @@ bool ompi_overlaps_a_window(ompi_runs_t runs)
 
 /* The signs of freed memory. */
 
-static bool is_unmapped(uintptr_t address)
-{
-    uintptr_t page = address - address % (uintptr_t)sysconf(_SC_PAGESIZE);
-    unsigned char resident;
-    return mincore((void *)page, 1, (void *)&resident) != 0 && errno == ENOMEM;
-}
-
 static bool is_offered_by_malloc(ompi_run_t memory)
 {
     if (memory.length > MALLOC_BYTES_MAX)
@@ -115,19 +102,6 @@ static bool is_offered_by_malloc(ompi_run_t memory)
 }
 
 #if OPAL_HAVE_STACK_BOUNDS
-typedef struct {
-    uintptr_t return_address, stack_pointer;
-} frame_t;
-
-static _Unwind_Reason_Code find_frame(struct _Unwind_Context *context, void *wanted)
-{
-    frame_t *frame = wanted;
-    if (_Unwind_GetIP(context) != frame->return_address)
-        return _URC_NO_REASON;
-    frame->stack_pointer = _Unwind_GetCFA(context);
-    return _URC_END_OF_STACK;
-}
-
 /* The bounds are slow to find, so each thread keeps them. */
 static bool is_in_own_stack(uintptr_t address)
 {
@@ -146,9 +120,9 @@ static bool is_beyond_callers_frame(uintptr_t address)
 {
     if (!is_in_own_stack(address))
         return false;
-    frame_t caller = {(uintptr_t)ompi_source_location_address(ompi_source_location_of_caller(NULL)) + 1, 0};
-    _Unwind_Backtrace(find_frame, &caller);
-    return is_in_own_stack(caller.stack_pointer) && address < caller.stack_pointer;
+    const void *call = ompi_source_location_address(ompi_source_location_of_caller(NULL));
+    uintptr_t stack_pointer = ompi_stack_pointer_at((uintptr_t)call + 1);
+    return is_in_own_stack(stack_pointer) && address < stack_pointer;
 }
 #else
 static bool is_beyond_callers_frame(uintptr_t address OPAL_UNUSED)
@@ -157,16 +131,11 @@ static bool is_beyond_callers_frame(uintptr_t address OPAL_UNUSED)
 }
 #endif
 
-static bool is_partly_unmapped(ompi_run_t memory)
-{
-    return is_unmapped(memory.start) || is_unmapped(ompi_run_end(&memory) - 1);
-}
-
 static fate_t find_fate(const exposure_t *exposure)
 {
     if (exposure->fate != INTACT || !exposure->is_programs)
         return exposure->fate;
-    if (is_partly_unmapped(exposure->memory) || is_offered_by_malloc(exposure->memory))
+    if (!ompi_is_mapped(exposure->memory.start, exposure->memory.length) || is_offered_by_malloc(exposure->memory))
         return FREED;
     return is_beyond_callers_frame(exposure->memory.start) ? OUT_OF_SCOPE : INTACT;
 }
@@ -300,7 +269,7 @@ static void begin_exposure(const ompi_call_t *call, const ompi_win_t *win, void 
                              .calls_before = calls};
 
     check_overlap(exposure);
-    if (exposure->is_programs && is_partly_unmapped(exposure->memory)) {
+    if (exposure->is_programs && !ompi_is_mapped(exposure->memory.start, exposure->memory.length)) {
         ompi_report_diagnostic(OMPI_SEVERITY_MISTAKE, call->location,
                                "a window's memory is not allocated: not all of the %zu bytes of %s at %s exist", size,
                                call->name, ompi_source_location_text(call->location));
