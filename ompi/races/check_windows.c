@@ -11,6 +11,7 @@
 #include "ompi/datatype/device.h"
 #include "ompi/diagnostics/checker.h"
 #include "ompi/diagnostics/internal.h"
+#include "ompi/diagnostics/memchecker.h"
 #include "ompi/diagnostics/report.h"
 #include "ompi/diagnostics/signature.h"
 #include "ompi/diagnostics/variables.h"
@@ -185,6 +186,9 @@ static bool ends_exposures(const ompi_call_t *call)
 static void mark_ending_exposures(const ompi_call_t *call)
 {
     bool ends_all = call->window_call->action == OMPI_WINDOW_FREE;
+
+    /* Valgrind would take the look at the memory for an error. */
+    ompi_memchecker_mute(true);
     pthread_mutex_lock(&ompi_diagnostics_mutex);
     OPAL_LIST_FOREACH (link, &exposures) {
         exposure_t *exposure = exposure_of(link);
@@ -195,6 +199,7 @@ static void mark_ending_exposures(const ompi_call_t *call)
         }
     }
     pthread_mutex_unlock(&ompi_diagnostics_mutex);
+    ompi_memchecker_mute(false);
 }
 
 static void end_exposures(const ompi_call_t *call)
