@@ -25,7 +25,15 @@ int main(int argc, char **argv)
 {
     int answer_before = MPIX_Query_cuda_support();
     MPI_Init(&argc, &argv);
-    for (int round = 0; round < 5; round++) {
+    int rank;
+    MPI_Comm_rank(MPI_COMM_WORLD, &rank);
+
+    /* Rank 1 loads so often that Opaline runs out of the markers by which it notices a load. */
+    for (int round = 0; round < 15; round++) {
+        if (rank == 0 && round >= 5) {
+            assert(sum_of_ranks(0) == 1);
+            continue;
+        }
         void *library = dlopen(argv[1], RTLD_NOW);
         assert(library && sum_of_ranks(0) == 1);
         dlclose(library);

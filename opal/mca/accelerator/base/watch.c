@@ -7,9 +7,9 @@
  *   program -> libc -> ... -> marker -> NULL       Nothing has been loaded since the last search.
  *   program -> libc -> ... -> marker -> library    Search again. If there is no driver, put a marker at the end again.
  *
- * We cannot watch the link of the last library instead, since the program may unload that. Two markers take turns, so
- * that the one which other threads may still be reading stays loaded. A statically linked program that runs without
- * Opaline's installation finds no marker, and asks the loader in every call.
+ * We cannot watch the link of the last library instead, since the program may unload that. No marker is ever unloaded,
+ * since another thread may still be reading its link. Once all are used up, each call asks the loader. So it does in a
+ * statically linked program that runs without Opaline's installation.
  */
 #include "opal/mca/accelerator/base/base.h"
 
@@ -83,21 +83,22 @@ static bool search_for_driver(void)
     return search.loads != searched_loads && atomic_exchange(&searched_loads, search.loads) != search.loads;
 }
 
-/* Loads the marker that is not being watched, and returns its link. */
+/* Loads the next marker, and returns its link. */
 static void *const volatile *load_next_marker(void)
 {
-    static void *markers[2];
-    static int turn;
-    turn = !turn;
-    if (markers[turn])
-        dlclose(markers[turn]);
+    static int used;
+    static bool has_run_out;
+    if (has_run_out)
+        return &always_ask;
 
-    char *path = opal_format("%s/marker%d.so", opal_directory(OPAL_PKGLIBDIR), turn);
-    markers[turn] = dlopen(path, RTLD_LAZY | RTLD_LOCAL);
+    char *path = opal_format("%s/marker%d.so", opal_directory(OPAL_PKGLIBDIR), used);
+    void *marker = dlopen(path, RTLD_LAZY | RTLD_LOCAL);
     free(path);
+    used++;
 
     struct link_map *map;
-    if (!markers[turn] || dlinfo(markers[turn], RTLD_DI_LINKMAP, &map) != 0)
+    has_run_out = !marker || dlinfo(marker, RTLD_DI_LINKMAP, &map) != 0;
+    if (has_run_out)
         return &always_ask;
     return (void *const volatile *)&map->l_next;
 }
