@@ -39,8 +39,7 @@ typedef struct {
 
 void ompi_activity_note_call(const ompi_call_t *call, int rc)
 {
-    bool is_fruitless = rc == MPI_SUCCESS && ompi_call_is_poll(call) && !*(call->flag ? call->flag : call->outcount);
-    if (!is_fruitless) {
+    if (!ompi_call_was_fruitless(call, rc)) {
         atomic_store_explicit(&calls.has_called, true, memory_order_relaxed);
         return;
     }

@@ -20,6 +20,12 @@ static inline bool ompi_call_is_poll(const ompi_call_t *call)
     return call->flag || (call->outcount && strncmp(call->name, "MPI_Wait", strlen("MPI_Wait")) != 0);
 }
 
+/* Whether a call that has returned `rc` was a poll that found nothing. */
+static inline bool ompi_call_was_fruitless(const ompi_call_t *call, int rc)
+{
+    return rc == MPI_SUCCESS && ompi_call_is_poll(call) && !*(call->flag ? call->flag : call->outcount);
+}
+
 /* The checker calls this as each call returns. */
 void ompi_activity_note_call(const ompi_call_t *call, int rc);
 

@@ -7,6 +7,7 @@
  */
 #include "ompi/diagnostics/profiler_internal.h"
 
+#include "ompi/diagnostics/activity.h"
 #include "ompi/diagnostics/internal.h"
 #include "ompi/instance/instance.h"
 #include "opal/util/system.h"
@@ -358,16 +359,6 @@ void ompi_profiler_end(const ompi_call_t *call)
     ompi_profiler_waits_end(&ompi_profiled_call);
 }
 
-static bool is_poll(const ompi_call_t *call)
-{
-    return call->flag || call->outcount;
-}
-
-static bool is_fruitless(const ompi_call_t *call)
-{
-    return call->flag ? !*call->flag : call->outcount && !*call->outcount;
-}
-
 /* The caller holds the mutex. */
 static void count_wait(const ompi_profiled_call_t *profiled, uint64_t left, bool was_fruitless)
 {
@@ -385,7 +376,7 @@ static void count_wait(const ompi_profiled_call_t *profiled, uint64_t left, bool
         profiled->site->waited_time += time;
         ompi_timeline_add_wait(&profile.timeline, profiled->began, profiled->ended, time, awaited);
     }
-    if (is_poll(profiled->call) && awaited && fruitless_polls.time) {
+    if ((profiled->call->flag || profiled->call->outcount) && awaited && fruitless_polls.time) {
         ompi_timeline_add_wait(&profile.timeline, fruitless_polls.began, profiled->entered, fruitless_polls.time,
                                awaited);
         time += fruitless_polls.time;
@@ -401,7 +392,7 @@ void ompi_profiler_leave(const ompi_call_t *call, int rc)
     if (call != profiled->call)
         return;
     ompi_profiler_site_t *site = profiled->site;
-    bool was_fruitless = rc == MPI_SUCCESS && is_fruitless(call);
+    bool was_fruitless = ompi_call_was_fruitless(call, rc);
     ompi_profiler_waits_leave(profiled, rc == MPI_SUCCESS && !was_fruitless);
 
     pthread_mutex_lock(&ompi_profiler_mutex);

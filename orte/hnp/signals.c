@@ -1,9 +1,10 @@
 /*
  *   SIGINT, SIGTERM, SIGHUP     end the job; a second one kills the ranks at once
- *   SIGTERM in an allocation    is passed on after a hang report, and the ranks may take as long as the scheduler
- * allows SIGUSR1, SIGUSR2, SIGCONT   are passed on, as are SIGALRM, SIGABRT and those of --forward-signals SIGUSR1 only
- * releases the ranks, while --stop-in-init holds them SIGTSTP                     stops the ranks and mpirun SIGQUIT
- * prints what the ranks are doing
+ *   SIGTERM in an allocation    is passed on after a hang report; the ranks may take as long as the scheduler allows
+ *   SIGUSR1, SIGUSR2, SIGCONT   are passed on, as are SIGALRM, SIGABRT and those of --forward-signals
+ *   SIGUSR1                     only releases the ranks, while --stop-in-init holds them
+ *   SIGTSTP                     stops the ranks and mpirun
+ *   SIGQUIT                     prints what the ranks are doing
  */
 #include "orte/hnp/signals.h"
 
