@@ -30,11 +30,7 @@ int main(int argc, char **argv)
 
     /* Rank 1 loads so often that Opaline runs out of the markers by which it notices a load. */
     for (int round = 0; round < 15; round++) {
-        if (rank == 0 && round >= 5) {
-            assert(sum_of_ranks(0) == 1);
-            continue;
-        }
-        void *library = dlopen(argv[1], RTLD_NOW);
+        void *library = dlopen(rank == 1 || round < 5 ? argv[1] : NULL, RTLD_NOW);
         assert(library && sum_of_ranks(0) == 1);
         dlclose(library);
 
