@@ -31,7 +31,7 @@ def signals_arrive_once(opaline, **env):
     step = run_jobs(opaline, f"""
         job cancelled 2 '{BOTH_NODES}' 'mpirun ../checkpoint 4' 'scancel $id' &
         job term 2 '{BOTH_NODES}' 'mpirun ../checkpoint 2' 'scancel -s TERM $id' &
-        job leaver 2 '{BOTH_NODES}' 'mpirun sh -c "../checkpoint 2 leave >>log; true"' 'scancel -s TERM $id' &
+        job leaver 2 '{BOTH_NODES}' 'mpirun sh -c "../checkpoint 2 leave >>log; sleep 2"' 'scancel -s TERM $id' &
         job quit 2 '{BOTH_NODES}' 'mpirun sh -c "trap : XCPU; ../checkpoint 1; true"' '
             scancel -s QUIT $id; await grep -q doing ../quit.err; scancel -s XCPU $id' &
         job full 2 '{BOTH_NODES}' 'exec mpirun ../checkpoint 1' 'scancel --full -s USR1 $id' &

@@ -38,16 +38,19 @@ def check_hang_report(opaline, name):
 
 
 def check_tools(opaline, launchers, **options):
-    """Each launcher's command ends with the option for the number of ranks."""
+    """Each launcher's command ends with the option for the number of ranks.
+
+    Only the slow jobs run beside others, since slurmd may crash when many steps start at the same instant.
+    """
     mistakes.build(opaline)
     step = run_steps(opaline, "".join(f"""
-        {CHECK} step {name}-clean {launch} 4 ./mistakes harmless &
-        {CHECK} step {name}-mistakes {launch} 4 ./mistakes changed &
-        {CHECK} step {name}-types {launch} 2 ./mistakes types &
-        {CHECK} step {name}-deadlock {launch} 4 ./mistakes cycle &
-        {CHECK} step {name}-fatal {launch} 4 ./mistakes root &
-        {PROFILE}={name}-dead step {name}-crash {launch} 4 ./mistakes crash &
-        {PROFILE}={name} step {name}-profile {launch} 4 ./mistakes changed &
+        {CHECK} step {name}-deadlock {launch} 4 ./mistakes cycle & sleep 1
+        {CHECK} step {name}-clean {launch} 4 ./mistakes harmless
+        {CHECK} step {name}-mistakes {launch} 4 ./mistakes changed
+        {CHECK} step {name}-types {launch} 2 ./mistakes types
+        {CHECK} step {name}-fatal {launch} 4 ./mistakes root
+        {PROFILE}={name}-dead step {name}-crash {launch} 4 ./mistakes crash
+        {PROFILE}={name} step {name}-profile {launch} 4 ./mistakes changed
         """ for name, launch in launchers.items()) + "wait", **options)
 
     for name in launchers:
