@@ -35,8 +35,10 @@ def expect_reports(err, found):
 
 def test_each_mistake_is_found_at_its_lines(opaline):
     program = build(opaline)
+    # If the access comes after the free, ASan ends the job before the checker can report it.
+    found = {name: said for name, said in FOUND.items() if name != "free_mem" or not opaline.sanitized}
     for way in WAYS:
-        expect_reports(opaline.run("mpirun --check -n 3", way, program, list(FOUND)).expect(1).err, FOUND)
+        expect_reports(opaline.run("mpirun --check -n 3", way, program, list(found)).expect(1).err, found)
 
 
 def test_memory_that_is_gone_is_found(opaline):
