@@ -126,13 +126,7 @@ static int first_complete(int count, ompi_request_t *const *requests)
     _Static_assert(MPI_UNDEFINED < OMPI_NO_REQUEST, "neither may look like an index, or like the other");
     int answer = MPI_UNDEFINED;
 
-    /* Requests tend to complete in order, which leaves a long run of nulls at the start. */
-    int start = 0;
-    while (count - start >= 4 && !requests[start] && !requests[start + 1] && !requests[start + 2] &&
-           !requests[start + 3])
-        start += 4;
-
-    for (int i = start; i < count; i++) {
+    for (int i = (int)ompi_count_leading_nulls(requests, count, 0); i < count; i++) {
         if (!ompi_request_is_active(requests[i]))
             continue;
         if (ompi_request_is_complete(requests[i]))

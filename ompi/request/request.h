@@ -127,6 +127,28 @@ static inline bool ompi_request_is_pending(const ompi_request_t *request)
     return ompi_request_is_active(request) && !ompi_request_is_complete(request);
 }
 
+/*
+ * Requests tend to complete in order, which leaves a long run of nulls at the start of an array of them or of their
+ * handles. This counts such a run in whole groups, which compilers compare with vector instructions.
+ */
+static inline int64_t ompi_count_leading_nulls(const void *array, int64_t count, uintptr_t null)
+{
+    enum { GROUP = 16 };
+    int64_t leading = 0;
+    for (; leading + GROUP <= count; leading += GROUP) {
+        uintptr_t differences = 0;
+#pragma GCC unroll 8
+        for (int64_t i = 0; i < GROUP; i++) {
+            uintptr_t word;
+            memcpy(&word, (const char *)array + (size_t)(leading + i) * sizeof word, sizeof word);
+            differences |= word ^ null;
+        }
+        if (differences)
+            break;
+    }
+    return leading;
+}
+
 /* Where the library's values lie in a status's MPI_internal. The number of bytes is an int64_t, and takes two ints. */
 enum { OMPI_STATUS_BYTES = 0, OMPI_STATUS_CANCELLED = 2 };
 

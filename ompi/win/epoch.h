@@ -30,6 +30,7 @@ int ompi_win_open_target(ompi_win_t *win, int rank, bool passive);
 
 static inline void ompi_win_set_epoch(ompi_win_t *win, ompi_epoch_t epoch)
 {
+    atomic_store_explicit(&win->stream.may_delay, epoch == OMPI_EPOCH_FENCE_USED, memory_order_relaxed);
     atomic_store_explicit(&win->epoch, epoch, memory_order_release);
 }
 

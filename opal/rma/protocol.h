@@ -100,7 +100,7 @@ size_t rma_list_vectors(const opal_rma_access_t *access, size_t start, size_t *l
 /* Sends `am->data` as a short active message if it can, and as a buffered one otherwise. Fails if there is no room. */
 static OPAL_ALWAYS_INLINE bool rma_send_message(opal_endpoint_t *to, const opal_am_t *am)
 {
-    if (am->length <= opal_endpoint_attributes(to)->max_short && opal_buffer_is_plain(am->data))
+    if (!am->more && am->length <= opal_endpoint_attributes(to)->max_short && opal_buffer_is_plain(am->data))
         return opal_am_short(to, am->id, am->first, am->second, opal_buffer_at(am->data, am->offset), am->length);
     return opal_am_bcopy(to, am);
 }

@@ -28,6 +28,14 @@ static size_t next_length(const rma_pending_t *pending, size_t room)
     return room - room % element_size(pending->access.operation);
 }
 
+/* On a network, a write costs more than the bytes in it. So a request that is not urgent shares one with the flush. */
+static OPAL_ALWAYS_INLINE bool may_wait_for_flush(const rma_pending_t *pending)
+{
+    const rma_flow_t *flow = pending->flow;
+    return atomic_load_explicit(&flow->stream->may_delay, memory_order_relaxed) && !pending->access.operation.fetches &&
+           opal_endpoint_attributes(flow->peer->endpoint)->locality == OPAL_LOCALITY_NETWORK;
+}
+
 static OPAL_ALWAYS_INLINE opal_am_t describe_request(const rma_pending_t *pending, size_t length, bool noncontiguous)
 {
     rma_header_t header = {.operation = pending->access.operation,
@@ -35,6 +43,7 @@ static OPAL_ALWAYS_INLINE opal_am_t describe_request(const rma_pending_t *pendin
                            .length = (uint32_t)length,
                            .region = pending->key.id};
     return (opal_am_t){.id = RMA_AM_REQUEST,
+                       .more = may_wait_for_flush(pending),
                        .first = rma_header_encode(header),
                        .data = &pending->access.origin,
                        .offset = pending->started,

@@ -34,6 +34,9 @@ typedef struct {
     opal_vci_t *vci;
     atomic_bool outstanding; /* Some access may not have taken effect. */
 
+    /* The user sets this while it is sure to flush before anyone depends on an access. Messages may wait until then. */
+    atomic_bool may_delay;
+
     /* The rest is the engine's, under the VCI's lock. */
     size_t pending_count;
     opal_map_t flows;                /* By the name of their peer; see engine.h. */

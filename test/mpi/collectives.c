@@ -220,6 +220,23 @@ static void exscan(void)
     check_reduced(0, rank ? count : 0, rank);
 }
 
+/* The buffers have `blocks` times `count` words. */
+static void try_once(void (*kind)(void), int blocks)
+{
+    root = random_below(size);
+    in_place = random_below(3) == 0;
+    op = random_below(2) ? MPI_SUM : composition;
+    for (int i = 0; i < size; i++) {
+        counts[i] = random_below(4) ? random_below(count + 1) : 0;
+        starts[i] = (size - 1 - i) * count;
+    }
+    for (int i = 0; i < blocks * count; i++)
+        out[i] = value(rank, i);
+    in[(size_t)blocks * (size_t)count] = 42;
+    kind();
+    CHECK_EQUAL(in[(size_t)blocks * (size_t)count], 42);
+}
+
 static void try_every_kind(void)
 {
     static void (*const kinds[])(void) = {bcast,     gather,     gatherv,   scatter,        scatterv,
@@ -233,18 +250,7 @@ static void try_every_kind(void)
     bool is_large = size > 16;
     for (round_number = 0; round_number < (is_large ? 4 : 16) * KINDS; round_number++) {
         count = random_below(((is_large ? MOST * 4 / size : MOST) >> random_below(5) * 3) + 1);
-        root = random_below(size);
-        in_place = random_below(3) == 0;
-        op = random_below(2) ? MPI_SUM : composition;
-        for (int i = 0; i < size; i++) {
-            counts[i] = random_below(4) ? random_below(count + 1) : 0;
-            starts[i] = (size - 1 - i) * count;
-        }
-        for (int i = 0; i < size * count; i++)
-            out[i] = value(rank, i);
-        in[(size_t)size * (size_t)count] = 42;
-        kinds[round_number % KINDS]();
-        CHECK_EQUAL(in[(size_t)size * (size_t)count], 42);
+        try_once(kinds[round_number % KINDS], size);
     }
     MPI_Op_free(&composition);
 }
@@ -252,6 +258,37 @@ static void try_every_kind(void)
 TEST(follow_the_model, .ranks = "1 2 3 4 7", .spinning_ranks = "4 7", .settings = EVERY_ALGORITHM)
 {
     try_every_kind();
+}
+
+/* Forcing even a default algorithm makes a rank use schedules. With no budget, every send waits for its receive. */
+TEST(ranks_with_and_without_schedules, .ranks = "3 6", .btls = "sm", .starts_itself = true,
+     .settings = "; pml_ob1_eager_budget=0")
+{
+    const char *own_rank = getenv("OMPI_COMM_WORLD_RANK");
+    CHECK(own_rank);
+    if (strtol(own_rank, NULL, 10) % 3 == 1)
+        setenv("OMPI_MCA_coll_tuned_scan_algorithm", "recursive_doubling", true);
+    MPI_Init(NULL, NULL);
+    MPI_Comm_rank(WORLD, &rank);
+    MPI_Comm_size(WORLD, &size);
+    try_every_kind();
+    MPI_Finalize();
+}
+
+TEST(long_reductions_in_segments, .ranks = "2 3 5", .btls = "sm", .settings = "coll=^sm")
+{
+    enum { WORDS_IN_MIB = 1 << 18, WORDS = 9 * WORDS_IN_MIB };
+    static void (*const of_vectors[])(void) = {reduce, allreduce, scan, exscan};
+    out = scratch(2 * WORDS, sizeof *out);
+    in = scratch(2 * WORDS + 1, sizeof *in);
+    MPI_Op_create(compose_all, false, &composition);
+    for (round_number = 0; round_number < 8; round_number++) {
+        count = WORDS - random_below(WORDS_IN_MIB);
+        try_once(of_vectors[round_number % 4], 1);
+        count = 3 * WORDS_IN_MIB + random_below(WORDS_IN_MIB / 2);
+        try_once(round_number % 4 ? reduce_scatter : reduce_scatter_block, size);
+    }
+    MPI_Op_free(&composition);
 }
 
 /* These share coll/sm's scratch buffers, where one rank may write for the next call while another still reads. */

@@ -24,14 +24,12 @@ static inline int64_t ompi_find_most_requests(const MPI_Request *handles, int64_
     size_t table_size = atomic_load_explicit(&ompi_handles.count, memory_order_acquire);
     ompi_handle_slot_t *slots = atomic_load_explicit(&ompi_handles.slots, memory_order_acquire);
 
-    int64_t done = 0;
+    int64_t done = ompi_count_leading_nulls(handles, count, (uintptr_t)MPI_REQUEST_NULL);
+    if (done > 0)
+        memset(requests, 0, (size_t)done * sizeof(ompi_request_t *));
+
     for (; done + GROUP <= count; done += GROUP) {
         const MPI_Request *group = handles + done;
-        if (group[0] == MPI_REQUEST_NULL && group[1] == group[0] && group[2] == group[0] && group[3] == group[0]) {
-            memset(requests + done, 0, GROUP * sizeof(ompi_request_t *));
-            continue;
-        }
-
 #pragma GCC unroll 4
         for (int64_t i = 0; i < GROUP; i++) {
             uintptr_t handle = (uintptr_t)group[i];

@@ -84,6 +84,8 @@ static inline ompi_data_t ompi_block(const ompi_blocks_t *blocks, int rank)
 /* Fails if one of the first `length` blocks of a w form has items but no type. `name` is the argument's. */
 OPAL_API int ompi_check_block_types(const char *name, const ompi_varying_t *varying, int length);
 
+enum { OMPI_COLL_SHORT_BYTES = 1024 };
+
 /*
  * A component's operations, all of which are optional. `state` points to the component's own pointer in the
  * communicator, which starts as NULL.
@@ -100,6 +102,13 @@ typedef struct {
     bool (*plan)(ompi_schedule_t *schedule, const ompi_coll_t *call, void **state);
     /* Frees a state that is not NULL when its communicator is destroyed. The caller holds the VCI's lock. */
     void (*detach)(void *state);
+
+    /*
+     * A promise that within a node, `plan` takes no blocking gather, scatter, scan or v form, and no broadcast or
+     * reduce of up to OMPI_COLL_SHORT_BYTES. coll/tuned runs such calls at once only if all components before it
+     * promise this.
+     */
+    bool leaves_short_calls;
 } ompi_coll_ops_t;
 
 /* Does a call. With `later`, it returns at once and gives the request that `later` asks for. */

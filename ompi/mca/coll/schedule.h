@@ -153,6 +153,12 @@ static inline bool ompi_schedule_is_nonblocking(const ompi_schedule_t *schedule)
     return !schedule->blocking && !schedule->request.persistent;
 }
 
+/* The tag of the communicator's next blocking collective. */
+static inline int ompi_blocking_tag(const ompi_comm_t *whole)
+{
+    return OMPI_TAG_COLLECTIVE - (int)(2 * whole->collectives % OMPI_TAG_RANGE);
+}
+
 /* How many calls of the schedule's form its communicator has had. */
 static inline uint64_t ompi_schedule_calls_so_far(const ompi_schedule_t *schedule)
 {
@@ -246,6 +252,12 @@ static inline void ompi_schedule_reduce(ompi_schedule_t *schedule, ompi_data_t l
     ompi_step_t *step = ompi_schedule_add(schedule, OMPI_STEP_REDUCE, out);
     step->left = left.buffer;
     step->right = right.buffer;
+}
+
+/* Whether the data is already where it would be copied to, as with MPI_IN_PLACE. */
+static inline bool ompi_is_same_data(ompi_data_t to, ompi_data_t from)
+{
+    return to.buffer == from.buffer && to.type == from.type && to.count >= from.count;
 }
 
 /* Copies within this process, unless the two are the same data. Like a message, it fails if `to` is too small. */

@@ -59,7 +59,7 @@ typedef bool opal_am_short_t(void *connection, uint64_t first, uint64_t second, 
 /* The arguments of am_bcopy and am_zcopy. The payload is `length` packed bytes of `data`, from `offset` on. */
 typedef struct opal_am {
     unsigned id;
-    bool more; /* Another message follows at once, so this one may wait for it or for the next poll, as MSG_MORE. */
+    bool more; /* It may wait for the next message or the next poll, as with MSG_MORE. The sender ensures one. */
     uint64_t first, second;
     const opal_buffer_t *data;
     size_t offset, length;

@@ -32,12 +32,17 @@ int ompi_coll_select(void)
                          component_count, OMPI_COLL_COMPONENTS_MAX);
 
     bool has_every_collective = false;
+    bool short_calls_are_left = true;
     for (size_t i = 0; i < component_count; i++) {
         mca_log_chosen(selected[i]);
         components[i] = *(const ompi_coll_ops_t *)selected[i]->ops;
         component_names[i] = selected[i]->name;
         if (selected[i]->essential)
             has_every_collective = true;
+        if (selected[i]->essential && !short_calls_are_left)
+            components[i].run = NULL;
+        if (components[i].plan && !components[i].leaves_short_calls)
+            short_calls_are_left = false;
     }
 
     if (!has_every_collective)
@@ -112,7 +117,7 @@ void ompi_coll_plan(ompi_schedule_t *schedule, const ompi_coll_t *call)
 }
 
 /* Whether the call moves no data. In a correct program, all ranks give the same answer. */
-static bool moves_nothing(const ompi_coll_t *call)
+static OPAL_ALWAYS_INLINE bool moves_nothing(const ompi_coll_t *call)
 {
     /* A barrier must still synchronize. In the other cases, a rank cannot tell from its own arguments. */
     if (call->kind == OMPI_BARRIER || call->varied || call->comm->remote_group)
@@ -125,15 +130,10 @@ static bool moves_nothing(const ompi_coll_t *call)
 static OPAL_NOINLINE int execute_as_schedule(const ompi_coll_t *call, ompi_deferred_t *later, unsigned device_sides)
 {
     ompi_comm_t *comm = call->comm;
-    if (!later) {
-        /* A transfer would notice the revocation, but the schedule may have none. */
-        if (OPAL_UNLIKELY(comm->ft) && comm->ft->revoked)
-            return ompi_ft_explain(comm, MPIX_ERR_REVOKED);
 
-        /* With fault tolerance even an empty call goes on, since it must fail if a member is dead. */
-        if (!comm->ft && OPAL_UNLIKELY(moves_nothing(call)))
-            return MPI_SUCCESS;
-    }
+    /* A transfer would notice the revocation, but the schedule may have none. */
+    if (!later && OPAL_UNLIKELY(comm->ft) && comm->ft->revoked)
+        return ompi_ft_explain(comm, MPIX_ERR_REVOKED);
 
     ompi_schedule_t *schedule = ompi_schedule_new(comm, call->op);
     schedule->blocking = !later;
@@ -159,6 +159,10 @@ int ompi_coll_execute(const ompi_coll_t *call, ompi_deferred_t *later)
         comm->nonblocking_calls++;
     else
         comm->collective_calls++;
+
+    /* With fault tolerance even an empty call goes on, since it must fail if a member is dead. */
+    if (OPAL_UNLIKELY(moves_nothing(call)) && !later && !comm->ft)
+        return MPI_SUCCESS;
 
     if (ompi_may_be_on_device(&comm->is_asserted_host)) {
         unsigned device_sides = ompi_coll_sides_on_device(call);

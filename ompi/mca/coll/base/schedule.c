@@ -450,7 +450,9 @@ static int take_tag(const ompi_schedule_t *schedule)
         return OMPI_TAG_PERSISTENT - (int)(comm->persistent_collectives++ % OMPI_TAG_RANGE);
     if (!schedule->blocking && !orte_ft_enabled)
         return OMPI_TAG_COLLECTIVE - (int)((2 * comm->nonblocking_collectives++ + 1) % OMPI_TAG_RANGE);
-    return OMPI_TAG_COLLECTIVE - (int)(2 * comm->collectives++ % OMPI_TAG_RANGE);
+    int tag = ompi_blocking_tag(comm);
+    comm->collectives++;
+    return tag;
 }
 
 static size_t bytes_moved(const ompi_schedule_t *schedule)

@@ -28,8 +28,7 @@ void ompi_schedule_copy(ompi_schedule_t *schedule, ompi_data_t to, ompi_data_t f
 {
     if (ompi_data_size(from) == 0)
         return;
-    bool is_in_place = to.buffer == from.buffer && to.type == from.type && to.count >= from.count;
-    if (is_in_place || are_same_bytes(to, from))
+    if (ompi_is_same_data(to, from) || are_same_bytes(to, from))
         return;
 
     ompi_step_t *step = ompi_schedule_add(schedule, OMPI_STEP_COPY, to);

@@ -59,7 +59,7 @@ static void detach(void *state)
         free(state);
 }
 
-static const ompi_coll_ops_t ops = {.plan = plan, .detach = detach};
+static const ompi_coll_ops_t ops = {.plan = plan, .detach = detach, .leaves_short_calls = true};
 
 MCA_COMPONENT(coll, han, .help = "Collectives in two stages, within nodes and among them", .priority = 40,
               .params = params, .ops = &ops);

@@ -180,7 +180,8 @@ static const char *algorithm(const ompi_coll_t *call, const void *state)
     return operation.algorithm;
 }
 
-static const ompi_coll_ops_t ops = {.run = run, .algorithm = algorithm, .plan = plan, .detach = detach};
+static const ompi_coll_ops_t ops = {
+    .run = run, .algorithm = algorithm, .plan = plan, .detach = detach, .leaves_short_calls = true};
 
 MCA_COMPONENT(coll, sm, .help = "Collectives through shared memory, within a node", .priority = 60, .params = params,
               .ops = &ops);

@@ -9,8 +9,8 @@
  * buffer: each pair of ranks has a slot in the scratch buffer of both, and they trade slots after each round. So each
  * writes to the lines that it has just read, which is fastest.
  *
- * Restrictions: all blocks have one size, so the v and w forms are left to messages. So are long blocks,
- * and a reduce-scatter in a group with a tree.
+ * Restrictions: all blocks have one size, so the v and w forms are left to messages. So are long blocks that are
+ * not combined, and a reduce-scatter in a group with a tree.
  * Cost: one round for each 64 KiB that a rank writes, and two copies of each byte.
  */
 #include "ompi/mca/coll/sm/operation.h"
@@ -203,7 +203,7 @@ bool coll_sm_prepare_exchange(const coll_sm_t *sm, const ompi_coll_t *call, coll
     size_t outgoing = is_alltoall ? (size_t)sm->size - 1 : 1;
     size_t block = ompi_data_size(call->receive.data);
     size_t fragment = COLL_SM_SLOT_MAX / outgoing / OPAL_CACHE_LINE * OPAL_CACHE_LINE;
-    if (block > longest_block(sm, is_alltoall) || (block > fragment && fragment < FRAGMENT_MIN))
+    if ((block > longest_block(sm, is_alltoall) && !combines) || (block > fragment && fragment < FRAGMENT_MIN))
         return false;
     if (combines && sm->tree)
         return false;

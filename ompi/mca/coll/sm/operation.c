@@ -3,6 +3,7 @@
 
 /* Below this size, a collective with a root is left to messages, whose senders need not wait for anyone. */
 enum { ROOTED_MIN = 16 << 10 };
+_Static_assert((int)ROOTED_MIN > OMPI_COLL_SHORT_BYTES, "the component promises to leave short calls");
 
 /* Between two ranks one message does a broadcast, but a long reduce gains from sharing the work. */
 static bool suits_rooted_call(const ompi_coll_t *call, ompi_data_t data, int size)

@@ -1,12 +1,6 @@
 /* MPI_Alltoall and its v and w forms. In the costs, n is the size of one block. */
 #include "ompi/mca/coll/tuned/tuned.h"
 
-/* In an allgather, every peer gets the same block. */
-static ompi_data_t block_for(const ompi_coll_t *call, int peer)
-{
-    return call->kind == OMPI_ALLTOALL ? ompi_block(&call->send, peer) : call->send.data;
-}
-
 /*
  * Linear exchange. Each rank sends each block straight to its peer, and skips empty blocks. At distance d, it receives
  * from the rank d before it and sends to the rank d after it, so that the ranks do not all turn to one peer at once.
@@ -36,7 +30,7 @@ void tuned_exchange_linear(ompi_schedule_t *schedule, const ompi_coll_t *call, i
         }
         for (int64_t distance = first; distance < end; distance++) {
             int destination = tuned_around(schedule, origin, distance);
-            ompi_data_t block = block_for(call, destination);
+            ompi_data_t block = tuned_block_for(call, destination);
             if (ompi_data_size(block) > 0)
                 ompi_schedule_send(schedule, block, destination);
         }
@@ -45,7 +39,7 @@ void tuned_exchange_linear(ompi_schedule_t *schedule, const ompi_coll_t *call, i
     }
 
     if (is_member)
-        ompi_schedule_copy(schedule, ompi_block(&call->receive, rank), block_for(call, rank));
+        ompi_schedule_copy(schedule, ompi_block(&call->receive, rank), tuned_block_for(call, rank));
 }
 
 typedef enum { INTO_MESSAGE, OUT_OF_MESSAGE } direction_t;

@@ -21,15 +21,18 @@ typedef struct {
     int64_t span; /* Its parent lies this far back. Its children lie each smaller power of two ahead, before `end`. */
 } tuned_node_t;
 
-static inline tuned_node_t tuned_binomial_node(const ompi_schedule_t *schedule, int root)
+static inline tuned_node_t tuned_node_at(int relative, int size)
 {
-    int size = ompi_schedule_size(schedule);
-    int relative = tuned_peer(schedule, -root);
     int lowest_bit = relative & -relative;
 
     /* The root's span is a power of two above every rank. */
     int64_t span = relative == 0 ? 2 * (int64_t)ompi_tree(size).leaves : lowest_bit;
     return (tuned_node_t){relative, (int)OPAL_MIN(relative + span, size), span};
+}
+
+static inline tuned_node_t tuned_binomial_node(const ompi_schedule_t *schedule, int root)
+{
+    return tuned_node_at(tuned_peer(schedule, -root), ompi_schedule_size(schedule));
 }
 
 /* Packed blocks of one size, for the relative ranks from `first`. If `bytes` ends early, the last are short. */

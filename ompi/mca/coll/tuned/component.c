@@ -100,6 +100,14 @@ tuned_algorithm_t tuned_forced(const ompi_coll_t *call)
     return meanings[rule][choice - 1];
 }
 
+bool tuned_forces_any(void)
+{
+    for (int rule = 0; use_rules && rule < RULES; rule++)
+        if (choices[rule] != 0)
+            return true;
+    return false;
+}
+
 const char *tuned_algorithm_name(tuned_algorithm_t algorithm)
 {
     static const char *const names[] = {
@@ -147,7 +155,12 @@ static bool plan(ompi_schedule_t *schedule, const ompi_coll_t *call, void **stat
     return true;
 }
 
-static const ompi_coll_ops_t ops = {.plan = plan};
+static const char *algorithm(const ompi_coll_t *call OPAL_UNUSED, const void *state OPAL_UNUSED)
+{
+    return "its default algorithm, with no schedule";
+}
+
+static const ompi_coll_ops_t ops = {.run = tuned_run_unscheduled, .algorithm = algorithm, .plan = plan};
 
 MCA_COMPONENT(coll, tuned, .help = "Every collective, by messages", .priority = 30, .essential = true, .params = params,
               .ops = &ops);

@@ -16,17 +16,52 @@ int64_t tuned_items_before(const ompi_coll_t *call, int rank)
 /*
  * Linear. An all-to-all brings each rank its block of every input, and the rank combines those alone.
  *
- * Cost: (p - 1) alpha + (n beta + n gamma) (p - 1) / p, and a scratch buffer for p blocks.
+ * Cost: (p - 1) alpha + (n beta + n gamma) (p - 1) / p, and a scratch buffer for a segment of p blocks.
  */
-void tuned_reduce_scatter_linear(ompi_schedule_t *schedule, const ompi_blocks_t *inputs, ompi_data_t result)
+static void exchange_and_combine(ompi_schedule_t *schedule, const ompi_blocks_t *inputs, ompi_blocks_t received,
+                                 ompi_data_t result)
 {
-    ompi_blocks_t received = ompi_schedule_block_for_each_rank(schedule, result);
+    received.data.count = result.count;
     ompi_coll_t alltoall = {.kind = OMPI_ALLTOALL, .send = *inputs, .receive = received};
     tuned_exchange_linear(schedule, &alltoall, tuned_config.max_peers);
     ompi_schedule_wait(schedule);
 
     if (result.count > 0)
         ompi_schedule_reduce_blocks(schedule, &received, result);
+}
+
+/* How many of the `length` items from `start` on lie in a block of `count`. */
+static int64_t items_within(int64_t count, int64_t start, int64_t length)
+{
+    return OPAL_MAX(0, OPAL_MIN(length, count - start));
+}
+
+/* All blocks are cut at the same offsets. So with MPI_IN_PLACE, the result overwrites only what has been sent. */
+void tuned_reduce_scatter_linear(ompi_schedule_t *schedule, const ompi_blocks_t *inputs, ompi_data_t result)
+{
+    int size = ompi_schedule_size(schedule);
+    ompi_data_t longest = result;
+    for (int rank = 0; rank < size; rank++)
+        longest.count = OPAL_MAX(longest.count, ompi_block(inputs, rank).count);
+    int64_t length = tuned_segment(longest, 0, tuned_count_segments(longest, 1)).count;
+
+    ompi_blocks_t received =
+        ompi_schedule_block_for_each_rank(schedule, ompi_slice(result, 0, OPAL_MIN(length, result.count)));
+    if (length == longest.count) {
+        exchange_and_combine(schedule, inputs, received, result);
+        return;
+    }
+
+    int64_t *counts = opal_alloc((size_t)size, sizeof *counts);
+    ompi_varying_t division = {OMPI_COUNTS(counts), inputs->varying->displacements, NULL};
+    for (int64_t start = 0; start < longest.count; start += length) {
+        for (int rank = 0; rank < size; rank++)
+            counts[rank] = items_within(ompi_block(inputs, rank).count, start, length);
+        ompi_blocks_t segments = {ompi_slice(inputs->data, start, 0), &division};
+        ompi_data_t part = ompi_slice(result, OPAL_MIN(start, result.count), items_within(result.count, start, length));
+        exchange_and_combine(schedule, &segments, received, part);
+    }
+    free(counts);
 }
 
 /*

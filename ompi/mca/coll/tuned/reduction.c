@@ -28,12 +28,9 @@ static ompi_data_t items_of(ompi_data_t data, items_t items)
     return ompi_slice(data, items.from, items.to - items.from);
 }
 
-/* The rank that acts for a leaf. In a pair, that is the root if it is one of the two, and otherwise the first. */
 static int rank_of_leaf(const reduction_t *reduction, int leaf)
 {
-    int first = ompi_tree_rank(reduction->tree, leaf);
-    bool second_is_root = leaf < reduction->tree.pairs && first + 1 == reduction->root;
-    return second_is_root ? first + 1 : first;
+    return tuned_rank_of_leaf(reduction->tree, leaf, reduction->root);
 }
 
 /* Receives those items of a peer's partial result, and combines them with this rank's. */
@@ -142,40 +139,57 @@ static bool combine_by_halves(reduction_t *reduction, int bit, items_t items)
     return true;
 }
 
+/* Reduces `partial` into `result`. */
+static void reduce_segment(reduction_t *reduction, tuned_algorithm_t algorithm)
+{
+    ompi_schedule_t *schedule = reduction->schedule;
+    bool all_want_result = reduction->root == TUNED_ALL_RANKS;
+
+    /* The rank of a pair that does not act for it only hands over its input. */
+    bool is_paired = reduction->leaf < reduction->tree.pairs;
+    int other_of_pair = ompi_schedule_rank(schedule) ^ 1;
+    if (ompi_schedule_rank(schedule) != rank_of_leaf(reduction, reduction->leaf)) {
+        ompi_schedule_send(schedule, reduction->partial, other_of_pair);
+        ompi_schedule_wait(schedule);
+        if (all_want_result)
+            ompi_schedule_receive(schedule, reduction->result, other_of_pair);
+        return;
+    }
+
+    items_t all = {0, reduction->partial.count};
+    if (is_paired)
+        receive_and_combine(reduction, other_of_pair, all);
+
+    if (reduction->tree.leaves == 1)
+        ompi_schedule_copy(schedule, reduction->result, reduction->partial);
+    else if (algorithm == TUNED_RABENSEIFNER)
+        combine_by_halves(reduction, 1, all);
+    else
+        combine_whole_vectors(reduction);
+
+    if (is_paired && all_want_result)
+        ompi_schedule_send(schedule, reduction->result, other_of_pair);
+}
+
 void tuned_reduce_along_tree(ompi_schedule_t *schedule, ompi_data_t input, ompi_data_t result, int root,
                              tuned_algorithm_t algorithm)
 {
     opal_assert(algorithm != TUNED_RABENSEIFNER || tuned_can_halve(schedule, input.count));
     int rank = ompi_schedule_rank(schedule);
     ompi_tree_t tree = ompi_tree(ompi_schedule_size(schedule));
-    reduction_t reduction = {schedule, tree, root, ompi_tree_leaf(tree, rank), input, result, {0}};
-    if (root != TUNED_ALL_RANKS && root != rank)
-        reduction.result.type = NULL;
+    reduction_t reduction = {schedule, tree, root, ompi_tree_leaf(tree, rank), input, {0}, {0}};
 
-    /* The rank of a pair that does not act for it only hands over its input. */
-    bool is_paired = reduction.leaf < tree.pairs;
-    int other_of_pair = rank ^ 1;
-    if (rank != rank_of_leaf(&reduction, reduction.leaf)) {
-        ompi_schedule_send(schedule, input, other_of_pair);
-        ompi_schedule_wait(schedule);
-        if (root == TUNED_ALL_RANKS)
-            ompi_schedule_receive(schedule, result, other_of_pair);
-        return;
+    int64_t segments = tuned_count_segments(input, tree.leaves);
+    for (int64_t i = 0; i < segments; i++) {
+        if (i > 0)
+            ompi_schedule_wait(schedule);
+        reduction.partial = tuned_segment(input, i, segments);
+        if (root == TUNED_ALL_RANKS || root == rank)
+            reduction.result = tuned_segment(result, i, segments);
+        else
+            reduction.result.count = reduction.partial.count;
+        reduce_segment(&reduction, algorithm);
     }
-
-    items_t all = {0, input.count};
-    if (is_paired)
-        receive_and_combine(&reduction, other_of_pair, all);
-
-    if (tree.leaves == 1)
-        ompi_schedule_copy(schedule, result, input);
-    else if (algorithm == TUNED_RABENSEIFNER)
-        combine_by_halves(&reduction, 1, all);
-    else
-        combine_whole_vectors(&reduction);
-
-    if (is_paired && root == TUNED_ALL_RANKS)
-        ompi_schedule_send(schedule, result, other_of_pair);
 }
 
 /* The items of the blocks that belong to the ranks of the leaves `from` up to `to`. */

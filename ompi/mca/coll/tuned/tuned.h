@@ -45,6 +45,7 @@ typedef enum {
 
 /* The algorithm that the user has forced for the call, or TUNED_NOT_FORCED. */
 tuned_algorithm_t tuned_forced(const ompi_coll_t *call);
+bool tuned_forces_any(void);
 
 const char *tuned_algorithm_name(tuned_algorithm_t algorithm);
 
@@ -69,6 +70,9 @@ static inline void tuned_log(const ompi_coll_t *call, tuned_algorithm_t algorith
 typedef void tuned_planner_t(ompi_schedule_t *schedule, const ompi_coll_t *call);
 tuned_planner_t tuned_barrier, tuned_bcast, tuned_gather, tuned_scatter, tuned_allgather, tuned_alltoall;
 tuned_planner_t tuned_reduce, tuned_allreduce, tuned_reduce_scatter, tuned_scan, tuned_inter;
+
+/* unscheduled.c has the component's `run`. */
+bool tuned_run_unscheduled(const ompi_coll_t *call, void **state, int *rc);
 
 /* The algorithms below are also parts of other collectives. The file of each one's collective describes it. */
 
@@ -95,14 +99,24 @@ void tuned_reduce_scatter_linear(ompi_schedule_t *schedule, const ompi_blocks_t 
 /* In a reduce-scatter, the number of items that go to the ranks before `rank`. */
 int64_t tuned_items_before(const ompi_coll_t *call, int rank);
 
+/* In an allgather, every peer gets the same block. */
+static inline ompi_data_t tuned_block_for(const ompi_coll_t *call, int peer)
+{
+    return call->kind == OMPI_ALLTOALL ? ompi_block(&call->send, peer) : call->send.data;
+}
+
+/* The remainder modulo `size`, of a number from minus that to twice that. */
+static inline int tuned_wrap(int64_t number, int64_t size)
+{
+    if (number < 0)
+        return (int)(number + size);
+    return (int)(number < size ? number : number - size);
+}
+
 /* The rank that lies `distance` after `rank`, around the sub-group. The distance is from minus its size to its size. */
 static inline int tuned_around(const ompi_schedule_t *schedule, int rank, int64_t distance)
 {
-    int64_t size = ompi_schedule_size(schedule);
-    int64_t sum = rank + distance;
-    if (sum < 0)
-        return (int)(sum + size);
-    return (int)(sum < size ? sum : sum - size);
+    return tuned_wrap(rank + distance, ompi_schedule_size(schedule));
 }
 
 /* The same, from this rank. */

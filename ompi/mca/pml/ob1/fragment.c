@@ -6,16 +6,23 @@
  * A send stays first in its list while its zero-copy fragment is in progress, so the fragments of two messages of one
  * protocol never mix.
  */
+#include "ompi/mca/pml/ob1/context.h"
 #include "ompi/mca/pml/ob1/send.h"
 
 enum {
     FRAGMENT_MIN = 8 << 10,
+    CONTIGUOUS_FRAGMENT_MIN = 16 << 10, /* Such data is copied so fast that it does better with a larger minimum. */
     FRAGMENTS_WANTED = 16,
-
-    /* Contiguous data of this length or more is copied so fast that it does better with a larger minimum. */
-    LONG_MESSAGE = 64 << 10,
-    LONG_FRAGMENT_MIN = 16 << 10,
 };
+
+/*
+ * In an exchange, the peer is busy with its own send, and would not start on our first fragment any sooner. The signs
+ * are a posted receive, or a nonblocking send by the program, which usually has a receive to post next.
+ */
+static bool is_part_of_exchange(const ob1_send_t *send)
+{
+    return !ob1_queue_is_empty(&ob1_context_of(send->base.comm)->posted) || (!send->is_blocking && send->tag >= 0);
+}
 
 /*
  * Small fragments let the receiver's copy of a message overlap the sender's. Large ones are copied faster, and are the
@@ -25,10 +32,10 @@ static size_t wanted_fragment(const ob1_send_t *send)
 {
     bool is_contiguous = opal_buffer_is_contiguous(&send->data) || send->staging;
     bool crosses_network = opal_endpoint_attributes(send->peer->endpoint)->locality == OPAL_LOCALITY_NETWORK;
-    if (is_contiguous && (crosses_network || ob1_vci(send->base.vci)->unfinished > 1))
+    if (is_contiguous && (crosses_network || ob1_vci(send->base.vci)->unfinished > 1 || is_part_of_exchange(send)))
         return SIZE_MAX;
 
-    size_t least = is_contiguous && send->length >= LONG_MESSAGE ? LONG_FRAGMENT_MIN : FRAGMENT_MIN;
+    size_t least = is_contiguous ? CONTIGUOUS_FRAGMENT_MIN : FRAGMENT_MIN;
     return OPAL_MAX(least, OPAL_ROUND_UP(send->length / FRAGMENTS_WANTED, FRAGMENT_MIN));
 }
 

@@ -42,7 +42,7 @@ typedef struct {
     uint64_t since; /* It is set to 0 when something moves. */
 } ob1_stall_t;
 
-enum { OB1_SPARE_LISTS = 7 };
+enum { OB1_SPARE_LISTS = 9 }; /* They cover the longest eager message of a wide fast box. */
 
 /* This component's state for one VCI. What the short paths use comes first, in one cache line. */
 typedef struct {

@@ -1,7 +1,7 @@
 /*
- * The timed choice between a stream and a cooperative copy (cma_get.c).
+ * The timed choice between a stream and the kernel's copy (cma_get.c).
  *
- * A cooperative copy moves each byte once, but the kernel must pin each page, and its copy can be several times slower
+ * The kernel moves each byte once, but it must pin each page, and its copy can be several times slower
  * than memcpy. Which method wins depends on the processor, the kernel, the distance between the two cores and what the
  * program does with its buffers, and a wrong choice doubles the time. So a receiver now and then times a few real gets
  * with each method. The outcome affects only speed.
@@ -13,11 +13,11 @@
 
 /* The choice for gets of one size from one peer. It starts zeroed, which prefers streams and begins a trial. */
 typedef struct {
-    bool prefers_cooperation;
+    bool prefers_kernel;
     uint8_t confirmations;  /* How many trials in a row have left the preference as it was. */
     uint8_t begun, ended;   /* The gets of the current trial. */
     uint16_t until_trial;   /* In gets. */
-    uint32_t best_speed[2]; /* In bytes per microsecond: of the trial's streams, and of its cooperative copies. */
+    uint32_t best_speed[2]; /* In bytes per microsecond: of the trial's streams, and of the kernel's copies. */
 } cma_choice_t;
 
 /* Sizes fare differently in the caches, so each power of two from the smallest has a choice. The last takes the rest.
@@ -30,8 +30,8 @@ static inline size_t cma_choice_index(size_t size)
     return (size_t)OPAL_MIN(OPAL_MAX(log2 - CMA_SMALLEST_CHOICE_LOG2, 0), CMA_CHOICES - 1);
 }
 
-/* Returns whether the next get is to be cooperative. If it sets `*is_timed`, the get's end must be reported. */
+/* Returns whether the next get is to use the kernel. If it sets `*is_timed`, the get's end must be reported. */
 bool cma_choose(cma_choice_t *choice, bool *is_timed);
-void cma_report_time(cma_choice_t *choice, bool was_cooperative, size_t size, uint64_t nanoseconds);
+void cma_report_time(cma_choice_t *choice, bool used_kernel, size_t size, uint64_t nanoseconds);
 
 #endif

@@ -54,9 +54,11 @@ typedef struct {
     bool is_readable; /* No read has failed so far. */
     bool nontemporal;
 
-    /* These serve a get that is part of a trial. Its time counts from when the gets before it have ended. */
-    bool is_timed, is_cooperative;
-    uint64_t first_since;
+    /* These serve a get that is part of a trial; see report_time. */
+    bool is_timed, uses_kernel;
+    uint64_t first_since; /* When the gets before it had ended. */
+    size_t copied;        /* By this process, in the way that is on trial. */
+    uint64_t copying_ns;
 } get_t;
 
 static size_t length_of(range_t range)
@@ -71,25 +73,34 @@ static get_t *get_at(opal_link_t *link)
 
 /*
  * A short or noncontiguous get is streamed, whatever the user has chosen. On an oversubscribed node the owner is
- * probably not running, so asking for its help pays only for a long get, and times would show only the scheduler.
+ * probably not running, so asking it to share the kernel's copy pays only for a long get.
  */
 static int choose_method(cma_connection_t *connection, const opal_buffer_t *local, bool *is_timed)
 {
     *is_timed = false;
-    bool is_auto = opal_cma_config.method == OPAL_CMA_AUTO;
-    if (local->size < SYSTEM_CALL_WORTH)
+    if (local->size < SYSTEM_CALL_WORTH || !opal_buffer_is_plain(local))
         return OPAL_CMA_STREAM;
-    if (is_auto && opal_wait_config.oversubscribed && local->size < OVERSUBSCRIBED_HELP_WORTH)
-        return OPAL_CMA_READ;
-    if (!opal_buffer_is_plain(local))
-        return OPAL_CMA_STREAM;
-    if (!is_auto)
+    if (opal_cma_config.method != OPAL_CMA_AUTO)
         return opal_cma_config.method;
-    if (opal_wait_config.oversubscribed)
-        return OPAL_CMA_COOPERATIVE;
 
-    bool cooperates = cma_choose(&connection->choices[cma_choice_index(local->size)], is_timed);
-    return cooperates ? OPAL_CMA_COOPERATIVE : OPAL_CMA_STREAM;
+    if (!cma_choose(&connection->choices[cma_choice_index(local->size)], is_timed))
+        return OPAL_CMA_STREAM;
+    bool reads_alone = opal_wait_config.oversubscribed && local->size < OVERSUBSCRIBED_HELP_WORTH;
+    return reads_alone ? OPAL_CMA_READ : OPAL_CMA_COOPERATIVE;
+}
+
+/* These two bracket a copy by this process. The first returns 0 unless the copy counts in a trial. */
+static uint64_t begin_copy(const get_t *get, bool by_kernel)
+{
+    return get->is_timed && get->uses_kernel == by_kernel ? opal_now() : 0;
+}
+
+static void end_copy(get_t *get, uint64_t began, size_t length)
+{
+    if (began) {
+        get->copying_ns += opal_now() - began;
+        get->copied += length;
+    }
 }
 
 /* A noncontiguous buffer is filled through a bounce buffer. After one failure, a get never tries again. */
@@ -102,7 +113,9 @@ static bool read_range(const cma_connection_t *connection, get_t *get, range_t r
     uint64_t from = get->source + range.start;
 
     if (opal_buffer_is_plain(local)) {
+        uint64_t began = begin_copy(get, true);
         get->is_readable = opal_cma_read(pid, opal_buffer_at(local, range.start), from, length_of(range));
+        end_copy(get, began, get->is_readable ? length_of(range) : 0);
     } else {
         char *bounce = malloc(length_of(range));
         get->is_readable = bounce && opal_cma_read(pid, bounce, from, length_of(range));
@@ -122,13 +135,6 @@ static bool read_tail(const cma_connection_t *connection, get_t *get, size_t mos
         return false;
     get->owed.end = tail.start;
     return true;
-}
-
-static void read_all(const cma_connection_t *connection, get_t *get)
-{
-    size_t piece = opal_buffer_is_plain(&get->transfer->local) ? SIZE_MAX : READ_PIECE;
-    while (get->is_readable && length_of(get->owed))
-        read_tail(connection, get, piece);
 }
 
 static bool read_own_half(const cma_connection_t *connection, get_t *get)
@@ -204,12 +210,19 @@ static void start_clock_of_first(const cma_connection_t *connection)
         first->first_since = opal_now();
 }
 
-/* A get that has ended before its turn had a late owner, and says nothing of its method. */
+/*
+ * With a core for each rank, what counts is how long the get took. One that has ended before its turn had a late owner,
+ * and says nothing of its method. On an oversubscribed node other ranks use the time in between, so what counts is the
+ * processor's time. The owner's half of a stream is taken to cost as much as ours.
+ */
 static void report_time(cma_connection_t *connection, const get_t *get)
 {
     size_t size = get->transfer->local.size;
-    uint64_t nanoseconds = get->first_since ? opal_now() - get->first_since : INT64_MAX;
-    cma_report_time(&connection->choices[cma_choice_index(size)], get->is_cooperative, size, nanoseconds);
+    cma_choice_t *choice = &connection->choices[cma_choice_index(size)];
+    if (opal_wait_config.oversubscribed)
+        cma_report_time(choice, get->uses_kernel, get->copied, get->copying_ns * (get->uses_kernel ? 1 : 2));
+    else
+        cma_report_time(choice, get->uses_kernel, size, get->first_since ? opal_now() - get->first_since : INT64_MAX);
 }
 
 /* Asks the owner for the range that it owes. If there is no room for the request now, a poll sends it later. */
@@ -289,13 +302,16 @@ opal_btl_status_t cma_get(void *state, opal_transfer_t *transfer)
                  .is_readable = true,
                  .nontemporal = method == OPAL_CMA_STREAM_NONTEMPORAL,
                  .is_timed = is_timed,
-                 .is_cooperative = method == OPAL_CMA_COOPERATIVE};
+                 .uses_kernel = method == OPAL_CMA_COOPERATIVE || method == OPAL_CMA_READ};
     if (method == OPAL_CMA_READ)
-        read_all(connection, &get);
+        read_tail(connection, &get, SIZE_MAX);
     else if (method == OPAL_CMA_COOPERATIVE)
         split_in_halves(connection, &get);
-    if (!length_of(get.owed))
+    if (!length_of(get.owed)) {
+        if (is_timed)
+            report_time(connection, &get);
         return OPAL_BTL_DONE;
+    }
 
     /* Our own half is read in the next poll, so that the requests of several gets can all go first. */
     get_t *pending = opal_realloc(NULL, 1, sizeof *pending);
@@ -323,23 +339,29 @@ bool cma_on_data(opal_endpoint_t *from, uint64_t serial, uint64_t written, const
     /* We may have read the end of this fragment ourselves. */
     size_t wanted = OPAL_MIN(length, length_of(get->owed));
     const opal_buffer_t *local = &get->transfer->local;
+    uint64_t began = begin_copy(get, false);
     if (get->nontemporal)
         opal_nontemporal_copy(opal_buffer_at(local, get->owed.start), payload, wanted);
     else
         opal_unpack(local, get->owed.start, payload, wanted);
+    end_copy(get, began, wanted);
 
     get->owed.start += wanted + written;
     finish_if_paid(connection, get);
     return true;
 }
 
-/* A thread that is about to sleep has no patience left. */
+/*
+ * A thread that is about to sleep has no patience left. On an oversubscribed node, every other rank may have its turn
+ * before the owner does.
+ */
 static bool is_owner_late(cma_connection_t *connection, bool armed)
 {
     uint64_t now = opal_now();
     if (!connection->quiet_since)
         connection->quiet_since = now;
-    return armed || now - connection->quiet_since >= (uint64_t)opal_cma_config.patience_us * OPAL_MICROSECOND;
+    uint64_t turns = opal_wait_config.oversubscribed ? (uint64_t)opal_wait_config.node_size : 1;
+    return armed || now - connection->quiet_since >= turns * (uint64_t)opal_cma_config.patience_us * OPAL_MICROSECOND;
 }
 
 /* For a poll in which nothing else has happened: reads our half of the first get, or a piece that the owner owes. */

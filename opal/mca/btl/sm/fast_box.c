@@ -83,8 +83,7 @@ static OPAL_ALWAYS_INLINE void prepare_caches(sm_connection_t *connection, char 
 static OPAL_ALWAYS_INLINE bool claim_recycled(sm_connection_t *connection, size_t length, sm_claim_t *claim)
 {
     unsigned number;
-    if (length < SM_RECYCLED_MIN || length > SM_RECYCLED_MAX ||
-        !sm_recycled_take(&connection->recycled, length, &number))
+    if (length < SM_RECYCLED_MIN || !sm_recycled_take(&connection->recycled, length, &number))
         return false;
     if (!sm_ring_claim(connection->ring, &connection->writer, connection->area, 0, claim)) {
         sm_recycled_keep(&connection->recycled, number, length);

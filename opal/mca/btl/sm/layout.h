@@ -32,6 +32,7 @@ typedef struct {
 } sm_header_t;
 
 _Static_assert(sizeof(sm_header_t) <= OPAL_SEGMENT_GRAIN, "the header must end before the first FIFO");
+_Static_assert((int)SM_RECYCLED_MAX >= SM_PAYLOAD_MAX, "any payload fits a recycled buffer");
 
 static inline bool sm_has_recycled_buffers(uint32_t area)
 {

@@ -1,5 +1,5 @@
 /*
- * Recycled buffers, for payloads of medium length between two processes that both send them.
+ * Recycled buffers, for all but short payloads between two processes that both send them.
  *
  * A core writes fastest to cache lines that it has just read, since they are in its own cache. In a ring's data area
  * that never happens: the writer always overwrites what the other core read last. So such a payload travels in a buffer
@@ -16,7 +16,7 @@
 enum {
     SM_RECYCLED_BUFFERS = 8,
     SM_RECYCLED_MIN = 512,
-    SM_RECYCLED_MAX = 16 << 10, /* Longer payloads are fragments of messages that would evict the buffers anyway. */
+    SM_RECYCLED_MAX = 64 << 10, /* This is the longest payload of all. */
     SM_RECYCLED_MISSES = 16,    /* See sm_recycled_take. */
 };
 

@@ -335,7 +335,7 @@ bool tcp_am_bcopy(void *argument, const opal_am_t *am)
         return true;
     }
 
-    /* The sender sends again or polls at once, so this frame needs no timer. */
+    /* The sender sends again or polls before anyone depends on this frame, so it needs no timer. */
     connection->out.end += tcp_frame_bytes(am->length);
     connection->more_follows = true;
     join_unsent(connection);
