@@ -18,7 +18,7 @@
 #include <sys/mman.h>
 #include <unistd.h>
 
-enum { SAMPLES = 3, BATCH_US = 2000, SETTLING_US = 150000, PAGE = 4096, LINE = 64 };
+enum { PASSES = 3, SAMPLES = 3, BATCH_US = 2000, SETTLING_US = 150000, PAGE = 4096, LINE = 64 };
 
 int rank, size, bytes;
 void *out, *in;
@@ -147,11 +147,15 @@ static void measure(const case_t *of_case, const char *label)
         of_case->set_up();
 
     pause_us = 0;
-    batch(&run); /* The first steps make connections and touch pages. */
-    double time = batch(&run);
-    while (time < BATCH_US) {
-        run.steps *= 2;
+    double time = 0;
+
+    /* The first passes make connections and touch pages, which can make a few steps look like enough. */
+    for (int pass = 0; pass < PASSES; pass++) {
         time = batch(&run);
+        while (time < BATCH_US) {
+            run.steps *= 2;
+            time = batch(&run);
+        }
     }
 
     /* A library may take a while to notice that the program has changed its habits. */

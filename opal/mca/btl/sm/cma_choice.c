@@ -8,17 +8,22 @@
 #include "opal/util/system.h"
 
 enum {
-    RUN = 4,
-    SHORTEST_PERIOD = 32, /* In gets. It doubles with each trial that confirms the preference. */
-    DOUBLINGS_MAX = 3,
+    RUN = 3,
     MARGIN_DIVISOR = 16, /* The other method must be faster by this part, so that noise does not change the choice. */
 };
 
+/*
+ * The gets before a trial. The first few streams touch the pages of the ring, and so would mislead. Each trial that
+ * confirms the preference moves on to the next period, and one that changes it goes back to the second.
+ */
+static const uint16_t periods[] = {8, 64, 256, 1024};
+
 bool cma_choose(cma_choice_t *choice, bool *is_timed)
 {
-    *is_timed = choice->until_trial == 0 && choice->begun < 2 * RUN;
-    if (choice->until_trial > 0)
-        choice->until_trial--;
+    bool is_due = choice->since_trial == periods[choice->period];
+    if (!is_due)
+        choice->since_trial++;
+    *is_timed = is_due && choice->begun < 2 * RUN;
     if (!*is_timed)
         return choice->prefers_kernel;
 
@@ -31,10 +36,8 @@ static void end_trial(cma_choice_t *choice)
     uint64_t preferred = choice->best_speed[choice->prefers_kernel];
     uint64_t other = choice->best_speed[!choice->prefers_kernel];
     bool changes = other > preferred + preferred / MARGIN_DIVISOR;
-    int confirmations = changes ? 0 : OPAL_MIN(choice->confirmations + 1, DOUBLINGS_MAX);
-    *choice = (cma_choice_t){.prefers_kernel = choice->prefers_kernel != changes,
-                             .confirmations = (uint8_t)confirmations,
-                             .until_trial = (uint16_t)(SHORTEST_PERIOD << confirmations)};
+    size_t period = changes ? 1 : OPAL_MIN((size_t)choice->period + 1, OPAL_COUNT_OF(periods) - 1);
+    *choice = (cma_choice_t){.prefers_kernel = choice->prefers_kernel != changes, .period = (uint8_t)period};
 }
 
 void cma_report_time(cma_choice_t *choice, bool used_kernel, size_t size, uint64_t nanoseconds)

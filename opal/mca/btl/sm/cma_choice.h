@@ -11,12 +11,12 @@
 
 #include "opal/util/base.h"
 
-/* The choice for gets of one size from one peer. It starts zeroed, which prefers streams and begins a trial. */
+/* The choice for gets of one size from one peer. It starts zeroed, which prefers streams. */
 typedef struct {
     bool prefers_kernel;
-    uint8_t confirmations;  /* How many trials in a row have left the preference as it was. */
+    uint8_t period;         /* The index of the current one; see cma_choice.c. */
     uint8_t begun, ended;   /* The gets of the current trial. */
-    uint16_t until_trial;   /* In gets. */
+    uint16_t since_trial;   /* In gets. */
     uint32_t best_speed[2]; /* In bytes per microsecond: of the trial's streams, and of the kernel's copies. */
 } cma_choice_t;
 

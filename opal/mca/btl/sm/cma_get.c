@@ -56,8 +56,7 @@ typedef struct {
 
     /* These serve a get that is part of a trial; see report_time. */
     bool is_timed, uses_kernel;
-    uint64_t first_since; /* When the gets before it had ended. */
-    size_t copied;        /* By this process, in the way that is on trial. */
+    size_t copied; /* By this process, in the way that is on trial. */
     uint64_t copying_ns;
 } get_t;
 
@@ -201,28 +200,15 @@ bool cma_send_requests(cma_connection_t *connection)
     return sent;
 }
 
-static void start_clock_of_first(const cma_connection_t *connection)
-{
-    if (opal_list_empty(&connection->gets))
-        return;
-    get_t *first = get_at(connection->gets.next);
-    if (first->is_timed && !first->first_since)
-        first->first_since = opal_now();
-}
-
 /*
- * With a core for each rank, what counts is how long the get took. One that has ended before its turn had a late owner,
- * and says nothing of its method. On an oversubscribed node other ranks use the time in between, so what counts is the
- * processor's time. The owner's half of a stream is taken to cost as much as ours.
+ * What counts is the processors' time for each byte, which each side can measure alone. The time until a get ends would
+ * also depend on the other gets under way, and on the scheduler. A stream's owner copies each byte too, which is taken
+ * to cost as much as it does here.
  */
 static void report_time(cma_connection_t *connection, const get_t *get)
 {
-    size_t size = get->transfer->local.size;
-    cma_choice_t *choice = &connection->choices[cma_choice_index(size)];
-    if (opal_wait_config.oversubscribed)
-        cma_report_time(choice, get->uses_kernel, get->copied, get->copying_ns * (get->uses_kernel ? 1 : 2));
-    else
-        cma_report_time(choice, get->uses_kernel, size, get->first_since ? opal_now() - get->first_since : INT64_MAX);
+    cma_choice_t *choice = &connection->choices[cma_choice_index(get->transfer->local.size)];
+    cma_report_time(choice, get->uses_kernel, get->copied, get->uses_kernel ? get->copying_ns : 2 * get->copying_ns);
 }
 
 /* Asks the owner for the range that it owes. If there is no room for the request now, a poll sends it later. */
@@ -237,7 +223,6 @@ static void ask_owner(cma_connection_t *connection, get_t *get)
     opal_list_append(&connection->gets, &get->link);
     if (connection->first_unsent == &connection->gets)
         connection->first_unsent = &get->link;
-    start_clock_of_first(connection);
     cma_send_requests(connection);
     opal_progress_register(connection->endpoint->vci, &connection->callback);
 }
@@ -264,7 +249,6 @@ static void finish_if_paid(cma_connection_t *connection, get_t *get)
         return;
     unlist(connection, get);
     read_own_half(connection, get);
-    start_clock_of_first(connection);
     if (!length_of(get->own)) {
         if (get->is_timed)
             report_time(connection, get);
