@@ -10,7 +10,7 @@ AM_CFLAGS = $(OPAL_CFLAGS) $(if $(filter %.lo,$@),$(OPAL_FRAME_CHECKS))
 # that, and a copy would then load the original's libraries, unless it takes that directory for one of the system's.
 export LT_SYS_LIBRARY_PATH := $(libdir):$(libdir)/$(PACKAGE)/abi:@LT_SYS_LIBRARY_PATH@
 library_flags = -Wl,-rpath,'$$ORIGIN' $(OPAL_STAY_LOADED)
-internal_library_flags = -version-number 0:1:0 $(library_flags) $(OPAL_BIND_LOCALLY)
+internal_library_flags = -version-number 0:2:0 $(library_flags) $(OPAL_BIND_LOCALLY)
 plugin_flags = -module -avoid-version -shared -Wl,-rpath,'$$ORIGIN/..' $(OPAL_BIND_LOCALLY)
 program_flags = $(OPAL_EXPORT_SYMBOLS) -Wl,-rpath,'$$ORIGIN'/"$(call relative_path,$(libdir),$(bindir))":'$(libdir)'
 

@@ -1,5 +1,5 @@
 AC_PREREQ([2.69])
-AC_INIT([Opaline], [0.1.0], [], [opaline])
+AC_INIT([Opaline], [0.2.0], [], [opaline])
 opal_configure_line=$ac_configure_args
 AC_CONFIG_AUX_DIR([config/aux])
 AC_CONFIG_MACRO_DIRS([config/aux config/m4])

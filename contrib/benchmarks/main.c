@@ -19,6 +19,7 @@
 #include <unistd.h>
 
 enum { PASSES = 3, SAMPLES = 3, BATCH_US = 2000, SETTLING_US = 150000, PAGE = 4096, LINE = 64 };
+enum { OVERLAPPED_MIN = 64 << 10 }; /* A shorter call takes much less time than the shortest sleep. */
 
 int rank, size, bytes;
 void *out, *in;
@@ -136,6 +137,8 @@ static void measure(const case_t *of_case, const char *label)
     if (strstr(label, ",fresh") && run.span > 0)
         run.parts = (long)(POOL_BYTES / run.span);
     bool overlaps = strstr(label, ",overlapped");
+    if (overlaps && bytes < OVERLAPPED_MIN)
+        return;
     nonblocking = overlaps || strstr(label, ",nonblocking");
 
     /* A pattern may have left any bytes, and would take them for numbers. */

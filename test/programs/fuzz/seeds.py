@@ -44,10 +44,10 @@ SEEDS = {
                    tcp_frame(10, bytes(range(99)), True, 7) +
                    tcp_frame(8, b"12345", True) + tcp_frame(9, bytes(40)) for way in (0, 5, 254)],
     "tcp_handshake": [bytes([way]) + changes for way in (0, 5, 26, 63) for changes in (b"", bytes(64) + b"\1")],
-    "daemon_wire": [bytes([way]) + b"Welcome!\r\nno newline" for way in range(12)] + [b"\2opaline-daemon 0.1.0/1 a\n"],
+    "daemon_wire": [bytes([way]) + b"Welcome!\r\nno newline" for way in range(12)] + [b"\2opaline-daemon 0.2.0/1 a\n"],
     "daemon_frames": [b"\x10" + daemon_frame(WELCOME, 1, 60, 1, 0, b"a") + daemon_frame(HEARTBEAT, 1),
                       b"\x21" + daemon_frame(12, b"text", source=5, target=0) + daemon_frame(8, target=-1),
-                      b"\x020.1.0/1 a\n", b"\x03\x00\x00",
+                      b"\x020.2.0/1 a\n", b"\x03\x00\x00",
                       b"\x20" + daemon_frame(LAUNCH, 1, 0, 0, 0, 0, 0, 0),
                       b"\x20" + daemon_frame(WELCOME, 1, 25, 0, 0, 0),
                       b"\x20" + daemon_frame(WELCOME, 1, 2 ** 31 - 1, 0, 0, b"a"),

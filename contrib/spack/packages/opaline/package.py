@@ -7,11 +7,11 @@ from spack.package import AutotoolsPackage, depends_on, license, provides, varia
 class Opaline(AutotoolsPackage):
     """MPI-5.0 and OpenSHMEM 1.6, with Open MPI's commands. Run spack in the directory that holds the tarball."""
 
-    url = f"file://{os.getcwd()}/opaline-0.1.0.tar.gz"
+    url = f"file://{os.getcwd()}/opaline-0.2.0.tar.gz"
     manual_download = True
 
     license("BSD-3-Clause")
-    version("0.1.0")
+    version("0.2.0")
     provides("mpi@:5.0")
 
     variant("fortran", default=True, description="Build the Fortran bindings")

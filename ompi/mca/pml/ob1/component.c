@@ -34,7 +34,7 @@ static const mca_param_t params[] = {
              .help = "The largest fragment that is copied; shorter messages use smaller ones, to overlap the copies"),
     MCA_LIVE_INT("patience", &opal_cma_config.patience_us, "100", .level = 6,
                  .help = "Microseconds that a receiver waits for the data of a sender on its node, before it fetches "
-                         "the data itself"),
+                         "the data itself; an oversubscribed node allows this for each rank"),
     {0},
 };
 
