@@ -36,6 +36,21 @@ static ob1_message_t *allocate(ob1_vci_t *state, size_t capacity)
     return message;
 }
 
+/* Frees spares of other sizes, which an earlier phase of the program may have left. Returns whether there is room. */
+static bool make_room_for_spare(ob1_vci_t *state, ob1_message_t *const *own_list, size_t capacity)
+{
+    for (size_t i = 0; i < OB1_SPARE_LISTS && state->spare_bytes + capacity > ob1_config.budget; i++) {
+        ob1_message_t **list = &state->spares[i];
+        while (list != own_list && *list && state->spare_bytes + capacity > ob1_config.budget) {
+            ob1_message_t *spare = *list;
+            *list = spare->next_spare;
+            state->spare_bytes -= spare->capacity;
+            free(spare);
+        }
+    }
+    return state->spare_bytes + capacity <= ob1_config.budget;
+}
+
 void ob1_message_free(ob1_message_t *message)
 {
     ob1_vci_t *state = ob1_peer_vci(message->peer);
@@ -47,7 +62,7 @@ void ob1_message_free(ob1_message_t *message)
         free(message->header.clock);
 
     ob1_message_t **spares = spares_for(state, message->capacity);
-    if (!spares || state->spare_bytes + message->capacity > ob1_config.budget) {
+    if (!spares || !make_room_for_spare(state, spares, message->capacity)) {
         free(message);
         return;
     }
