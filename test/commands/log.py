@@ -60,6 +60,23 @@ def test_a_collective_names_its_algorithm(opaline):
     assert "allreduce" not in opaline.run("mpirun -n 2 --mca coll_base_verbose 10", program).expect(0).err
 
 
+def test_algorithms_within_a_node(opaline):
+    program = opaline.compile(opaline.write("scans.c", """#include <mpi.h>
+        enum { LONG = 1 << 16 };
+        static int in[LONG], out[LONG];
+        int main(void) { MPI_Request request; MPI_Init(NULL, NULL);
+                         MPI_Scan(in, out, LONG, MPI_INT, MPI_SUM, MPI_COMM_WORLD);
+                         MPI_Iexscan(in, out, 1, MPI_INT, MPI_SUM, MPI_COMM_WORLD, &request);
+                         MPI_Wait(&request, MPI_STATUS_IGNORE);
+                         MPI_Gather(in, 1, MPI_INT, out, 1, MPI_INT, 0, MPI_COMM_WORLD);
+                         return MPI_Finalize(); }
+    """))
+    opaline.run("mpirun -n 9 --mca coll_base_verbose 60", program).expect(
+        0, "does scan by a pipelined chain", "does exscan by recursive doubling", "does gather by the linear")
+    opaline.run("mpirun -n 9 --mca coll_base_verbose 60 --mca coll_tuned_window 8", program).expect(
+        0, "does gather by a binomial tree")
+
+
 def test_a_launch_names_its_steps(opaline):
     result = on_hosts(opaline, "mpirun --host a,b --mca plm_base_verbose 5 true").expect(0)
     steps = re.findall(r"(?m)^\[\S+:\d+\] plm: (.*)$", result.err)

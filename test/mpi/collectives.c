@@ -267,7 +267,7 @@ TEST(ranks_with_and_without_schedules, .ranks = "3 6", .btls = "sm", .starts_its
     const char *own_rank = getenv("OMPI_COMM_WORLD_RANK");
     CHECK(own_rank);
     if (strtol(own_rank, NULL, 10) % 3 == 1)
-        setenv("OMPI_MCA_coll_tuned_scan_algorithm", "recursive_doubling", true);
+        setenv("OMPI_MCA_coll_tuned_gather_algorithm", "basic_linear", true);
     MPI_Init(NULL, NULL);
     MPI_Comm_rank(WORLD, &rank);
     MPI_Comm_size(WORLD, &size);
@@ -287,6 +287,20 @@ TEST(long_reductions_in_segments, .ranks = "2 3 5", .btls = "sm", .settings = "c
         try_once(of_vectors[round_number % 4], 1);
         count = 3 * WORDS_IN_MIB + random_below(WORDS_IN_MIB / 2);
         try_once(round_number % 4 ? reduce_scatter : reduce_scatter_block, size);
+    }
+    MPI_Op_free(&composition);
+}
+
+/* The lengths lie on both sides of the change to the chain. With no budget, each segment waits for its receive. */
+TEST(scans_along_a_pipelined_chain, .ranks = "3 9", .btls = "sm", .settings = "; pml_ob1_eager_budget=0")
+{
+    enum { WORDS = 1 << 17 };
+    out = scratch(WORDS, sizeof *out);
+    in = scratch(WORDS + 1, sizeof *in);
+    MPI_Op_create(compose_all, false, &composition);
+    for (round_number = 0; round_number < 48; round_number++) {
+        count = 1 + random_below(WORDS >> random_below(3) * 2);
+        try_once(round_number % 2 ? scan : exscan, 1);
     }
     MPI_Op_free(&composition);
 }

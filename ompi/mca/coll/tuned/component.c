@@ -115,7 +115,7 @@ const char *tuned_algorithm_name(tuned_algorithm_t algorithm)
         [TUNED_THROTTLED_LINEAR] = "the throttled linear algorithm",
         [TUNED_PAIRWISE] = "pairwise exchange",
         [TUNED_RING] = "a ring",
-        [TUNED_CHAIN] = "a chain",
+        [TUNED_CHAIN] = "a pipelined chain",
         [TUNED_PIPELINE] = "a pipeline",
         [TUNED_BINOMIAL] = "a binomial tree",
         [TUNED_DISSEMINATION] = "dissemination",

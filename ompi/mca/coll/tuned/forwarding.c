@@ -8,11 +8,7 @@
 
 bool tuned_has_too_many_peers(const ompi_schedule_t *schedule, int peers)
 {
-    if (peers <= tuned_config.max_peers || ompi_schedule_subgroup(schedule).is_node)
-        return false;
-
-    /* The launcher's map does not show where the ranks of other jobs run. */
-    return !ompi_coll_is_within_job(schedule->whole) || ompi_coll_spans_nodes(schedule->whole);
+    return peers > tuned_config.max_peers && !tuned_is_within_node(schedule);
 }
 
 /* The root's child whose subtree has that relative rank. */

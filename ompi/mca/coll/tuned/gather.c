@@ -65,7 +65,16 @@ static void gather_by_forwarding(ompi_schedule_t *schedule, const ompi_coll_t *c
     tuned_gather_by_forwarding(schedule, call, call->root);
 }
 
-/* The binomial tree saves latency at the root, but copies the data, so it pays for short blocks among many ranks. */
+/*
+ * The binomial tree spares the root most of its messages, but copies the data and makes ranks wait for each other.
+ * Within a node a message costs the root so little that it takes many more ranks for the tree to pay.
+ */
+static bool has_enough_ranks_for_tree(const ompi_schedule_t *schedule)
+{
+    int size = ompi_schedule_size(schedule);
+    return size > tuned_config.few_ranks && (size > tuned_config.max_peers || !tuned_is_within_node(schedule));
+}
+
 tuned_algorithm_t tuned_choose_gather_or_scatter(const ompi_schedule_t *schedule, const ompi_coll_t *call,
                                                  size_t block_size)
 {
@@ -75,7 +84,7 @@ tuned_algorithm_t tuned_choose_gather_or_scatter(const ompi_schedule_t *schedule
             return TUNED_LINEAR;
         if (forced != TUNED_NOT_FORCED)
             return forced;
-        if (ompi_schedule_size(schedule) > tuned_config.few_ranks && block_size <= tuned_config.short_block)
+        if (block_size <= tuned_config.short_block && has_enough_ranks_for_tree(schedule))
             return TUNED_BINOMIAL;
     }
     return tuned_has_too_many_peers(schedule, ompi_schedule_size(schedule)) ? TUNED_FORWARDING_TREE : TUNED_LINEAR;
