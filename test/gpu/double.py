@@ -47,6 +47,8 @@ def test_long_and_failing_collectives(opaline):
     for way in flat, tree, messages, hosts:
         for name in "long_calls_give_the_same_bits_in_any_memory", "a_failed_copy_never_gives_a_wrong_result":
             assert not opaline.run("mpirun", way, program, name).expect(0).err
+    enough_for_allgatherv = "mpirun -n 9 --mca coll_sm_threshold 0"
+    opaline.run(enough_for_allgatherv, program, "long_calls_give_the_same_bits_in_any_memory").expect(0)
     for way in flat, messages:
         job = f"mpirun {way} --mca staging_pool_size 3m"
         opaline.run(job, program, "long_calls_take_bounded_host_memory").expect(0)

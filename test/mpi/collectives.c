@@ -305,6 +305,19 @@ TEST(scans_along_a_pipelined_chain, .ranks = "3 9", .btls = "sm", .settings = ";
     MPI_Op_free(&composition);
 }
 
+/* Blocks end in different rounds, and the longest lie on both sides of the limit for shared memory. */
+TEST(uneven_blocks_through_shared_memory, .ranks = "9", .spinning_ranks = "10", .btls = "sm",
+     .settings = "coll_sm_threshold=0; coll_sm_threshold=0 coll_sm_max_communicators=0")
+{
+    enum { WORDS = 90000 };
+    out = scratch((size_t)size * WORDS, sizeof *out);
+    in = scratch((size_t)size * WORDS + 1, sizeof *in);
+    for (round_number = 0; round_number < 64; round_number++) {
+        count = WORDS >> random_below(8) * 2;
+        try_once(allgatherv, size);
+    }
+}
+
 /* These share coll/sm's scratch buffers, where one rank may write for the next call while another still reads. */
 TEST(exchanges_and_sums_in_quick_succession, .ranks = "2 3 5", .spinning_ranks = "4 5", .btls = "sm",
      .settings = "coll_sm_threshold=0; coll_sm_threshold=0 coll_sm_flat_ranks=1")
@@ -509,6 +522,26 @@ TEST(a_mismatch_fails_on_every_rank, .ranks = "3", .spinning_ranks = "4 12", .bt
         CHECK_ERROR(MPI_Allreduce(mine, sums, 1, MPI_INT, MPI_SUM, WORLD), MPI_SUCCESS);
         CHECK_EQUAL(sums[0], size);
     }
+}
+
+TEST(counts_that_differ_fail_even_with_one_sum, .ranks = "9", .spinning_ranks = "9", .btls = "sm",
+     .settings = "coll_sm_threshold=0")
+{
+    int mine[4] = {0}, all[3 * RANKS_MAX];
+    for (int i = 0; i < size; i++) {
+        counts[i] = 2;
+        starts[i] = 3 * i;
+    }
+    MPI_Comm_set_errhandler(WORLD, MPI_ERRORS_RETURN);
+    CHECK_ERROR(MPI_Allgatherv(mine, rank == 4 ? 4 : 2, MPI_INT, all, counts, starts, MPI_INT, WORLD),
+                rank == 4 ? MPI_ERR_TRUNCATE : MPI_SUCCESS);
+
+    if (rank == 4) {
+        counts[0] = 1;
+        counts[1] = 3;
+    }
+    CHECK_ERROR(MPI_Allgatherv(mine, 2, MPI_INT, all, counts, starts, MPI_INT, WORLD), MPI_ERR_TRUNCATE);
+    CHECK_ERROR(MPI_Barrier(WORLD), MPI_SUCCESS);
 }
 
 /* commands/networks.py and commands/full_nodes.py run this on several hosts, and with each algorithm forced. */

@@ -84,7 +84,7 @@ static inline ompi_data_t ompi_block(const ompi_blocks_t *blocks, int rank)
 /* Fails if one of the first `length` blocks of a w form has items but no type. `name` is the argument's. */
 OPAL_API int ompi_check_block_types(const char *name, const ompi_varying_t *varying, int length);
 
-enum { OMPI_COLL_SHORT_BYTES = 1024 };
+enum { OMPI_COLL_SHORT_BYTES = 1024, OMPI_COLL_FEW_RANKS = 8 };
 
 /*
  * A component's operations, all of which are optional. `state` points to the component's own pointer in the
@@ -104,9 +104,9 @@ typedef struct {
     void (*detach)(void *state);
 
     /*
-     * A promise that within a node, `plan` takes no blocking gather, scatter, scan or v form, and no broadcast or
-     * reduce of up to OMPI_COLL_SHORT_BYTES. coll/tuned runs such calls at once only if all components before it
-     * promise this.
+     * A promise that within a node, `plan` takes no blocking gather, scatter or scan, no other v form among up to
+     * OMPI_COLL_FEW_RANKS, and no broadcast or reduce of up to OMPI_COLL_SHORT_BYTES. coll/tuned runs such calls at
+     * once only if all components before it promise this.
      */
     bool leaves_short_calls;
 } ompi_coll_ops_t;
@@ -125,6 +125,9 @@ OPAL_API void ompi_coll_plan(ompi_schedule_t *schedule, const ompi_coll_t *call)
 enum { OMPI_SEND_SIDE = 1, OMPI_RECEIVE_SIDE = 2 };
 unsigned ompi_coll_sides_on_device(const ompi_coll_t *call);
 void ompi_coll_plan_with_device(ompi_schedule_t *schedule, const ompi_coll_t *call, unsigned sides);
+
+/* A `plan` that cannot take a whole call's device memory calls this, which plans the call anew on a copy. */
+OPAL_API void ompi_coll_plan_on_host_copy(ompi_schedule_t *schedule, const ompi_coll_t *call);
 
 /* The parameter coll_device_copy_limit. */
 extern size_t ompi_coll_device_copy_limit;

@@ -14,6 +14,7 @@ typedef enum {
     SCAN,
     USER_ALLREDUCE,
     ALLGATHER,
+    ALLGATHERV,
     ALLTOALL_IN_PLACE,
     GATHER,
     SCATTER,
@@ -69,6 +70,19 @@ static int allreduce_twice(const float *in, float *out, int count, MPI_Comm comm
     return rc;
 }
 
+/* The blocks lie in reverse order, with gaps between them. All are short enough for shared memory. */
+static int gather_uneven_blocks(const float *in, float *out, int room, MPI_Comm comm)
+{
+    enum { RANKS_MAX = 16, LONGEST = 60000 };
+    int counts[RANKS_MAX], starts[RANKS_MAX];
+    CHECK(size <= RANKS_MAX);
+    for (int i = 0; i < size; i++) {
+        counts[i] = (room < LONGEST ? room : LONGEST) / (1 + i % 3);
+        starts[i] = (size - 1 - i) * room;
+    }
+    return MPI_Allgatherv(in, counts[rank], MPI_FLOAT, out, counts, starts, MPI_FLOAT, comm);
+}
+
 /* Neither buffer has more than `count` floats. The odd ranks describe a broadcast's data by another datatype. */
 static int call(kind_t kind, const float *in, float *out, int count, MPI_Comm comm)
 {
@@ -92,6 +106,8 @@ static int call(kind_t kind, const float *in, float *out, int count, MPI_Comm co
         return MPI_Allreduce(in, out, count / 2, every_other, user_op, comm);
     case ALLGATHER:
         return MPI_Allgather(in, block, MPI_FLOAT, out, block, MPI_FLOAT, comm);
+    case ALLGATHERV:
+        return gather_uneven_blocks(in, out, block, comm);
     case ALLTOALL_IN_PLACE:
         return MPI_Alltoall(MPI_IN_PLACE, 0, MPI_FLOAT, out, block, MPI_FLOAT, comm);
     case GATHER:

@@ -196,6 +196,14 @@ static void plan_on_copy(ompi_schedule_t *schedule, const ompi_coll_t *call, sid
         add_copies(schedule, &receive, &host_receive, true);
 }
 
+void ompi_coll_plan_on_host_copy(ompi_schedule_t *schedule, const ompi_coll_t *call)
+{
+    opal_assert(schedule->has_device_data);
+    schedule->has_device_data = false;
+    plan_on_copy(schedule, call, send_side(call), receive_side(call), ompi_coll_sides_on_device(call));
+    schedule->has_device_data = true;
+}
+
 void ompi_coll_plan_with_device(ompi_schedule_t *schedule, const ompi_coll_t *call, unsigned sides)
 {
     side_t send = send_side(call);

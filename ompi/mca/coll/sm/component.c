@@ -96,7 +96,7 @@ static bool plan(ompi_schedule_t *schedule, const ompi_coll_t *call, void **stat
         size > COLL_SM_RANKS_MAX)
         return false;
     bool is_whole = size == comm->size && !schedule->team.ranks;
-    bool is_operation = coll_sm_may_do(call, size);
+    bool is_operation = (is_whole || !coll_sm_is_allgatherv(call)) && coll_sm_may_do(call, size);
     if (!is_operation && !(is_whole && schedule->blocking && coll_sm_suits_any_operation(call, size)))
         return false;
 
@@ -111,6 +111,12 @@ static bool plan(ompi_schedule_t *schedule, const ompi_coll_t *call, void **stat
         if (has_group)
             coll_sm_plan_any_operation(schedule, call);
         return has_group;
+    }
+
+    /* The windows of device.c are for whole buffers, not for blocks that lie anywhere. */
+    if (coll_sm_is_allgatherv(call) && schedule->has_device_data) {
+        ompi_coll_plan_on_host_copy(schedule, call);
+        return true;
     }
 
     coll_sm_t *sm = schedule->blocking ? &state->group : &state->nonblocking_group;

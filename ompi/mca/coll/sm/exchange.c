@@ -9,16 +9,13 @@
  * buffer: each pair of ranks has a slot in the scratch buffer of both, and they trade slots after each round. So each
  * writes to the lines that it has just read, which is fastest.
  *
- * Restrictions: all blocks have one size, so the v and w forms are left to messages. So are long blocks that are
- * not combined, and a reduce-scatter in a group with a tree.
+ * Restrictions: all blocks have one size; but see allgatherv.c. Long blocks that are not combined are left to
+ * messages, and so is a reduce-scatter in a group with a tree.
  * Cost: one round for each 64 KiB that a rank writes, and two copies of each byte.
  */
 #include "ompi/mca/coll/sm/operation.h"
 
-enum {
-    BLOCK_MAX = 256 << 10, /* For longer blocks, the single copy of a message may be faster. */
-    FRAGMENT_MIN = 512,    /* Cutting blocks into shorter fragments would take too many rounds. */
-};
+enum { FRAGMENT_MIN = 512 }; /* Cutting blocks into shorter fragments would take too many rounds. */
 
 typedef struct {
     bool is_alltoall;
@@ -121,8 +118,8 @@ static size_t longest_block(const coll_sm_t *sm, bool is_alltoall)
     /* The block shows whether rank 0 found the node oversubscribed. Other ranks might judge otherwise. */
     bool is_oversubscribed = sm->fragment_bytes == COLL_SM_SMALL_BUFFER;
     if (!is_oversubscribed)
-        return BLOCK_MAX;
-    return is_alltoall ? BLOCK_MAX / 2 : SIZE_MAX;
+        return COLL_SM_BLOCK_MAX;
+    return is_alltoall ? COLL_SM_BLOCK_MAX / 2 : SIZE_MAX;
 }
 
 /* Describes `count` consecutive blocks as one buffer. */

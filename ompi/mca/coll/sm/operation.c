@@ -35,6 +35,7 @@ bool coll_sm_may_do(const ompi_coll_t *call, int size)
     case OMPI_REDUCE_SCATTER:
         return !call->varied && ompi_data_size(call->receive.data) > 0 && has_kernel(call);
     case OMPI_ALLGATHER:
+        return call->varied ? coll_sm_suits_allgatherv(call, size) : ompi_data_size(call->receive.data) > 0;
     case OMPI_ALLTOALL:
         return !call->varied && ompi_data_size(call->receive.data) > 0;
     default:
@@ -60,6 +61,8 @@ bool coll_sm_prepare(const coll_sm_t *sm, const ompi_coll_t *call, coll_sm_opera
         return coll_sm_prepare_bcast(sm, call, operation);
     if (call->kind == OMPI_REDUCE || call->kind == OMPI_ALLREDUCE)
         return coll_sm_prepare_reduce(sm, call, operation);
+    if (coll_sm_is_allgatherv(call))
+        return coll_sm_prepare_allgatherv(sm, call, operation);
     if (call->kind != OMPI_BARRIER)
         return coll_sm_prepare_exchange(sm, call, operation);
 

@@ -31,6 +31,11 @@ struct coll_sm_operation {
     size_t fragment, slice, fragment_count;
 };
 
+static inline bool coll_sm_is_allgatherv(const ompi_coll_t *call)
+{
+    return call->kind == OMPI_ALLGATHER && call->varied;
+}
+
 static inline bool coll_sm_wants_result(const coll_sm_t *sm, const coll_sm_operation_t *operation)
 {
     return operation->root == COLL_SM_ALL_RANKS || operation->root == sm->rank;
@@ -60,7 +65,11 @@ typedef bool coll_sm_prepare_t(const coll_sm_t *sm, const ompi_coll_t *call, col
 coll_sm_prepare_t coll_sm_prepare;
 
 /* These serve it. The second is also for an allreduce, and the third for all that exchange.c has. */
-coll_sm_prepare_t coll_sm_prepare_bcast, coll_sm_prepare_reduce, coll_sm_prepare_exchange;
+coll_sm_prepare_t coll_sm_prepare_bcast, coll_sm_prepare_reduce, coll_sm_prepare_exchange, coll_sm_prepare_allgatherv;
+
+/* allgatherv.c. The second copies a call's arrays into the schedule, and returns NULL if memory has run out. */
+bool coll_sm_suits_allgatherv(const ompi_coll_t *call, int size);
+const ompi_varying_t *coll_sm_keep_varying(ompi_schedule_t *schedule, const ompi_varying_t *varying, int size);
 
 /* The algorithms for a group with a tree. */
 coll_sm_step_t coll_sm_tree_reduce_step, coll_sm_pipeline_step;

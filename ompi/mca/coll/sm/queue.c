@@ -218,6 +218,11 @@ bool coll_sm_plan_operation(coll_sm_t *sm, ompi_schedule_t *schedule, const ompi
 
     entry->sm = sm;
     entry->call = *call;
+    if (coll_sm_is_allgatherv(call)) {
+        entry->call.receive.varying = coll_sm_keep_varying(schedule, call->receive.varying, sm->size);
+        if (!entry->call.receive.varying) /* The launch will fail. */
+            return true;
+    }
     entry->has_device_data = schedule->has_device_data;
     entry->is_prepared = status == COLL_SM_ATTACHED;
     if (entry->is_prepared && !coll_sm_prepare(sm, &entry->call, &entry->operation))
@@ -226,12 +231,13 @@ bool coll_sm_plan_operation(coll_sm_t *sm, ompi_schedule_t *schedule, const ompi
     /* The program may free a datatype while a collective that uses it is under way. */
     ompi_retain(call->send.data.type);
     ompi_retain(call->receive.data.type);
-    entry->external = (ompi_external_t){.prepare = enqueue,
-                                        .start = start,
-                                        .release = release,
-                                        .awaited_rank = awaited_rank,
-                                        .bytes = entry->is_prepared ? entry->operation.total : 0,
-                                        .in_background = entry->is_prepared && schedule->allows_background};
+    entry->external =
+        (ompi_external_t){.prepare = enqueue,
+                          .start = start,
+                          .release = release,
+                          .awaited_rank = awaited_rank,
+                          .bytes = entry->is_prepared ? coll_sm_bytes_of_total(entry->operation.total) : 0,
+                          .in_background = entry->is_prepared && schedule->allows_background};
     ompi_schedule_external(schedule, &entry->external);
     if (entry->is_prepared)
         return true;

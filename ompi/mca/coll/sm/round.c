@@ -98,7 +98,13 @@ int coll_sm_report_mismatch(const coll_sm_t *sm, int rank)
     if (total_of(sm, rank) == TOTAL_WITHOUT_DATA)
         return coll_sm_report_lack(sm, rank);
 
+    int member = ompi_subgroup_member(&sm->members, rank);
+    uint64_t bytes = coll_sm_bytes_of_total(total);
+    uint64_t other_bytes = coll_sm_bytes_of_total(total_of(sm, rank));
+    if (bytes == other_bytes)
+        return ompi_fail(MPI_ERR_TRUNCATE, "rank %d gave other counts than this rank, or called another collective",
+                         member);
     return ompi_fail(MPI_ERR_TRUNCATE,
                      "rank %d gave %" PRIu64 " bytes and this rank %" PRIu64 ", or they called different collectives",
-                     ompi_subgroup_member(&sm->members, rank), total_of(sm, rank), total);
+                     member, other_bytes, bytes);
 }

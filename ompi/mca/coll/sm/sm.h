@@ -10,6 +10,7 @@
  *   attach.c      gives a group its block                 tree.c, pipeline.c              algorithms along the tree
  *   queue.c       runs operations as steps of schedules   combine.c                       follows the reduction tree
  *                                                         any_operation.c                 for a user's operation
+ *                                                         allgatherv.c                    for blocks of many sizes
  */
 #ifndef OMPI_MCA_COLL_SM_SM_H
 #define OMPI_MCA_COLL_SM_SM_H
@@ -20,9 +21,10 @@
 
 enum {
     COLL_SM_RANKS_MAX = 1024,
-    COLL_SM_FLAGS = 8,           /* For each rank. */
-    COLL_SM_INLINE_MAX = 48,     /* The bytes of data that fit in a flag. */
-    COLL_SM_SLOT_MAX = 64 << 10, /* The most that a rank offers in one round. */
+    COLL_SM_FLAGS = 8,             /* For each rank. */
+    COLL_SM_INLINE_MAX = 48,       /* The bytes of data that fit in a flag. */
+    COLL_SM_SLOT_MAX = 64 << 10,   /* The most that a rank offers in one round. */
+    COLL_SM_BLOCK_MAX = 256 << 10, /* To exchange longer blocks, the single copy of a message may be faster. */
 
     /*
      * Slots go round a rank's fragment buffer. A large buffer outgrows the readers' own caches, so that the writer need
@@ -41,6 +43,14 @@ typedef struct {
     int threshold, max_ranks, flat_ranks, max_communicators;
 } coll_sm_config_t;
 extern coll_sm_config_t coll_sm_config;
+
+/* The low bits of a flag's total count bytes. A v form has a hash of its counts above them. */
+enum { COLL_SM_BYTES_BITS = 48, COLL_SM_HASH_BITS = 14 };
+
+static inline uint64_t coll_sm_bytes_of_total(uint64_t total)
+{
+    return total & ((UINT64_C(1) << COLL_SM_BYTES_BITS) - 1);
+}
 
 /* A rank uses its flags in turn, so that it can own the line of a coming one before anyone polls that. */
 typedef struct {

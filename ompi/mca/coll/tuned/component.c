@@ -18,7 +18,8 @@ static int choices[RULES]; /* Each is 0 for "ignore", or else the number of a na
 
 static const mca_param_t params[] = {
     MCA_INT("few_ranks", &tuned_config.few_ranks, "8", .level = 6,
-            .help = "Up to this many ranks, blocks go straight to their owners and not through a tree"),
+            .help = "Up to this many ranks, blocks go straight to their owners and not through a tree; "
+                    "within a node, a gather or scatter does so up to the window"),
     MCA_SIZE("short_block", &tuned_config.short_block, "1k", .level = 6,
              .help =
                  "The largest block that a gather, scatter or allgather forwards through other ranks; an all-to-all "

@@ -10,8 +10,6 @@
 #include "ompi/mca/coll/tuned/reduction.h"
 #include "ompi/mca/pml/pml.h"
 
-enum { EXCHANGE_RANKS_MAX = 8 };
-
 /* One rank's way through a call. As in a schedule, it goes on after an error, so that its peers are not left waiting.
  */
 typedef struct {
@@ -197,7 +195,7 @@ static void scatter_linear(run_t *run)
 static void exchange_linear(run_t *run, const ompi_coll_t *call)
 {
     ompi_comm_t *comm = run->comm;
-    ompi_request_t *sends[EXCHANGE_RANKS_MAX];
+    ompi_request_t *sends[OMPI_COLL_FEW_RANKS];
     for (int distance = 1; distance < comm->size; distance++) {
         int peer = rank_after(comm, distance);
         ompi_data_t block = tuned_block_for(call, peer);
@@ -228,7 +226,7 @@ static void reduce_scatter_linear(run_t *run)
 {
     const ompi_coll_t *call = run->call;
     int size = run->comm->size;
-    int64_t displacements[EXCHANGE_RANKS_MAX] = {0};
+    int64_t displacements[OMPI_COLL_FEW_RANKS] = {0};
     for (int rank = 1; rank < size; rank++)
         displacements[rank] = displacements[rank - 1] + ompi_count_at(call->send.varying->counts, rank - 1);
 
@@ -283,7 +281,7 @@ static OPAL_ALWAYS_INLINE algorithm_t *choose(const ompi_coll_t *call)
     int size = call->comm->size;
     bool is_root = call->comm->rank == call->root;
     bool is_linear = call->varied || size <= tuned_config.few_ranks;
-    bool suits_exchange = call->varied && size <= OPAL_MIN(tuned_config.few_ranks, EXCHANGE_RANKS_MAX);
+    bool suits_exchange = call->varied && size <= OPAL_MIN(tuned_config.few_ranks, OMPI_COLL_FEW_RANKS);
 
     switch (call->kind) {
     case OMPI_BCAST:
