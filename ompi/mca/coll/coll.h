@@ -135,8 +135,11 @@ extern size_t ompi_coll_device_copy_limit;
 /* Whether all members of the local group belong to this process's job. */
 OPAL_API bool ompi_coll_is_within_job(const ompi_comm_t *comm);
 
-/* Whether the launcher's map puts the members of such a group on several nodes. All of them give the same answer. */
-OPAL_API bool ompi_coll_spans_nodes(const ompi_comm_t *comm);
+/*
+ * Whether the launcher's map puts all members of the local group on one node. The answer is no if some belong to other
+ * jobs, since the map lacks those. All members give the same answer.
+ */
+OPAL_API bool ompi_coll_is_within_node(const ompi_comm_t *comm);
 
 /* The collective's name, for the log. */
 OPAL_API const char *ompi_coll_name(const ompi_coll_t *call);

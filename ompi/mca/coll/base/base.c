@@ -94,15 +94,17 @@ bool ompi_coll_is_within_job(const ompi_comm_t *comm)
     return true;
 }
 
-bool ompi_coll_spans_nodes(const ompi_comm_t *comm)
+bool ompi_coll_is_within_node(const ompi_comm_t *comm)
 {
-    if (orte_node_count() < 2)
+    if (!ompi_coll_is_within_job(comm))
         return false;
+    if (orte_node_count() < 2)
+        return true;
     int own_node = orte_node_of(orte_process.rank);
     for (int rank = 0; rank < comm->size; rank++)
         if (orte_node_of((int)opal_name_rank(ompi_group_name(comm->group, rank))) != own_node)
-            return true;
-    return false;
+            return false;
+    return true;
 }
 
 void ompi_coll_plan(ompi_schedule_t *schedule, const ompi_coll_t *call)

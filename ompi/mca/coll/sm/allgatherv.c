@@ -46,8 +46,8 @@ static void offer_fragment(coll_sm_t *sm, const coll_sm_operation_t *operation, 
 /* Each rank starts with another peer, so that they do not all ask for the same cache lines at once. */
 static void take_fragments(const coll_sm_t *sm, const ompi_coll_t *call, size_t offset)
 {
-    for (int distance = 1; distance < sm->size; distance++) {
-        int peer = (sm->rank + distance) % sm->size;
+    for (size_t steps = 1; steps < (size_t)sm->size; steps++) {
+        int peer = coll_sm_rank_after(sm, steps);
         opal_buffer_t block = ompi_data_buffer(ompi_block(&call->receive, peer));
         size_t length = coll_sm_clip(offset, COLL_SM_SLOT_MAX, block.size);
         if (length > 0)
@@ -77,13 +77,12 @@ static bool allgatherv_step(coll_sm_t *sm, coll_sm_operation_t *operation, size_
 /* The sum of the blocks' sizes, under a hash of them, since different counts may have the same sum. */
 static size_t total_with_hash(const ompi_coll_t *call, int size)
 {
-    const uint64_t multiplier = UINT64_C(0x9e3779b97f4a7c15); /* This is 2^64 over the golden ratio. */
     uint64_t sum = 0;
     uint64_t hash = 0;
     for (int rank = 0; rank < size; rank++) {
         size_t bytes = block_size(call, rank);
         sum += bytes;
-        hash = (hash + bytes) * multiplier;
+        hash = opal_mix(hash + bytes);
     }
     opal_assert(sum == coll_sm_bytes_of_total(sum));
     return hash >> (64 - COLL_SM_HASH_BITS) << COLL_SM_BYTES_BITS | sum;

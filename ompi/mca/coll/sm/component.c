@@ -47,8 +47,7 @@ void coll_sm_plan_by_messages(ompi_schedule_t *schedule, const ompi_coll_t *call
 static comm_state_t *new_state(const ompi_comm_t *comm)
 {
     comm_state_t *state = opal_alloc(1, sizeof *state);
-    state->serves_whole = !comm->remote_group && comm->size <= COLL_SM_RANKS_MAX && ompi_coll_is_within_job(comm) &&
-                          !ompi_coll_spans_nodes(comm);
+    state->serves_whole = !comm->remote_group && comm->size <= COLL_SM_RANKS_MAX && ompi_coll_is_within_node(comm);
     return state;
 }
 

@@ -28,13 +28,6 @@ typedef struct {
     char *slot;            /* This rank's slot in its fragment buffer. */
 } exchange_t;
 
-/* The rank so many steps after this one, around the communicator. */
-static int rank_after(const coll_sm_t *sm, size_t steps)
-{
-    size_t rank = (size_t)sm->rank + steps;
-    return (int)(rank < (size_t)sm->size ? rank : rank - (size_t)sm->size);
-}
-
 /* Where the writer puts its fragment for the reader in this round. */
 static char *scratch_slot(const coll_sm_t *sm, const exchange_t *exchange, int writer, int reader)
 {
@@ -51,7 +44,7 @@ static char *scratch_slot(const coll_sm_t *sm, const exchange_t *exchange, int w
 static char *outgoing_fragment(const coll_sm_t *sm, const exchange_t *exchange, size_t i)
 {
     if (exchange->uses_scratch)
-        return scratch_slot(sm, exchange, sm->rank, rank_after(sm, i + 1));
+        return scratch_slot(sm, exchange, sm->rank, coll_sm_rank_after(sm, i + 1));
     return exchange->slot + i * exchange->pitch;
 }
 
@@ -75,7 +68,7 @@ static void offer_fragments(coll_sm_t *sm, exchange_t *exchange, const coll_sm_o
         exchange->slot = coll_sm_offer(sm, exchange->outgoing * exchange->pitch);
 
     for (size_t i = 0; length > 0 && i < exchange->outgoing; i++) {
-        size_t block_start = exchange->is_alltoall ? (size_t)rank_after(sm, i + 1) * send_block : 0;
+        size_t block_start = exchange->is_alltoall ? (size_t)coll_sm_rank_after(sm, i + 1) * send_block : 0;
         char *to = outgoing_fragment(sm, exchange, i);
         if (exchange->uses_scratch)
             opal_pack(from, block_start + exchange->offset, to, length);
@@ -93,7 +86,7 @@ static void take_fragments(const coll_sm_t *sm, const exchange_t *exchange, cons
 {
     size_t others = (size_t)sm->size - 1;
     for (size_t i = 0; i < others; i++) {
-        int peer = rank_after(sm, others - i);
+        int peer = coll_sm_rank_after(sm, others - i);
         opal_unpack(to, (size_t)peer * block + exchange->offset, incoming_fragment(sm, exchange, peer, i),
                     exchange->length);
     }
@@ -105,7 +98,7 @@ static void combine_fragments(const coll_sm_t *sm, const exchange_t *exchange, c
 {
     size_t others = (size_t)sm->size - 1;
     for (size_t i = 0; i < others; i++) {
-        int peer = rank_after(sm, others - i);
+        int peer = coll_sm_rank_after(sm, others - i);
         sm->inputs[peer] = incoming_fragment(sm, exchange, peer, i);
     }
     sm->inputs[sm->rank] = opal_buffer_at(&operation->input, (size_t)sm->rank * block + exchange->offset);

@@ -134,6 +134,13 @@ bool coll_sm_plan_operation(coll_sm_t *sm, ompi_schedule_t *schedule, const ompi
 /* component.c. Is ompi_coll_plan, with this component left out. */
 void coll_sm_plan_by_messages(ompi_schedule_t *schedule, const ompi_coll_t *call);
 
+/* The rank so many steps after this one, around the group. */
+static inline int coll_sm_rank_after(const coll_sm_t *sm, size_t steps)
+{
+    size_t rank = (size_t)sm->rank + steps;
+    return (int)(rank < (size_t)sm->size ? rank : rank - (size_t)sm->size);
+}
+
 /* How many of the `length` bytes from `offset` lie within the first `total`. */
 static inline size_t coll_sm_clip(size_t offset, size_t length, size_t total)
 {

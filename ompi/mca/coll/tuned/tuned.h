@@ -60,11 +60,10 @@ static inline bool tuned_spares_connections(const ompi_schedule_t *schedule)
            ompi_schedule_calls_so_far(schedule) <= (uint64_t)tuned_config.first_calls;
 }
 
-/* All members give the same answer. It is no where some are of other jobs, since the launcher's map lacks those. */
+/* Whether the current sub-group is known to lie within a node. All members give the same answer. */
 static inline bool tuned_is_within_node(const ompi_schedule_t *schedule)
 {
-    return ompi_schedule_subgroup(schedule).is_node ||
-           (ompi_coll_is_within_job(schedule->whole) && !ompi_coll_spans_nodes(schedule->whole));
+    return ompi_schedule_subgroup(schedule).is_node || ompi_coll_is_within_node(schedule->whole);
 }
 
 /* Each planner calls this once it has chosen. */

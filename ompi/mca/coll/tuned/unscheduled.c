@@ -310,7 +310,7 @@ static char suitable, unsuitable;
 
 static OPAL_NOINLINE void *judge(const ompi_comm_t *comm)
 {
-    bool is_within_node = !comm->remote_group && ompi_coll_is_within_job(comm) && !ompi_coll_spans_nodes(comm);
+    bool is_within_node = !comm->remote_group && ompi_coll_is_within_node(comm);
     bool has_default_algorithms = tuned_config.long_vector > OMPI_COLL_SHORT_BYTES &&
                                   tuned_config.long_bcast > OMPI_COLL_SHORT_BYTES && !tuned_forces_any();
     return is_within_node && has_default_algorithms && comm->size > 1 ? &suitable : &unsuitable;
